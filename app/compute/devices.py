@@ -1,0 +1,175 @@
+"""Finding and choosing OpenCL devices."""
+
+import hashlib
+import logging
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import pyopencl as cl
+
+from femtolab.compute.bundled_runtime import register_bundled_runtime
+from femtolab.compute.lease import Lease
+from femtolab.compute.programs import Program, ProgramCache
+from femtolab.errors import DeviceError
+
+log = logging.getLogger(__name__)
+register_bundled_runtime()
+
+_NO_DEVICE = (
+    "No usable OpenCL device was found. Install your GPU vendor's driver, or a CPU runtime: "
+    "`pip install intel-opencl-rt intel-cmplr-lib-rt` on x86-64, or `apt-get install pocl-opencl-icd`."
+)
+_PROBE = "kernel void probe(global float *x) { x[0] = sqrt(x[0]); }"
+
+
+class Device:
+    """One OpenCL device with its context, built programs and lease. Safe to share between threads.
+
+    Each owner of buffers makes its own queue with `new_queue`. To use the device in another
+    process, pass `index` and call `find_device` there.
+    """
+
+    def __init__(self, index: int, device: cl.Device) -> None:
+        self.index = index
+        self.cl = device
+        self.name = device.name.strip()
+        self.platform = device.platform.name.strip()
+        self.kind = _kind(device)
+        self.has_float64 = "cl_khr_fp64" in device.extensions
+        #: What built programs and tuned plans depend on; equal for two cards of one model.
+        self.fingerprint = "|".join(
+            (self.platform, self.name, device.driver_version, str(device.max_compute_units))
+        )
+        self.lease = Lease(hashlib.sha256(_hardware_identity(device).encode()).hexdigest()[:16], self.name)
+        self._lock = threading.Lock()
+        self._context: cl.Context | None = None
+
+    def __repr__(self) -> str:
+        return f"<Device {self.index}: {self.name} ({self.platform})>"
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind == "gpu"
+
+    @property
+    def is_nvidia(self) -> bool:
+        """Whether kernels may use inline PTX."""
+        return self.platform == "NVIDIA CUDA"
+
+    @property
+    def context(self) -> cl.Context:
+        with self._lock:
+            if self._context is None:
+                self._context = cl.Context([self.cl])
+            return self._context
+
+    @cached_property
+    def _programs(self) -> ProgramCache:
+        return ProgramCache(self.context, self.fingerprint)
+
+    def new_queue(self, profiling: bool = False) -> cl.CommandQueue:
+        if profiling:
+            return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        return cl.CommandQueue(self.context)
+
+    def build(
+        self, source: str, defines: Mapping[str, object] | None = None, options: Sequence[str] = ()
+    ) -> Program:
+        """Build `source` with `defines` as -D options, or take it from the memory or disk cache."""
+        flags = [f"-D{k}={int(v) if isinstance(v, bool) else v}" for k, v in (defines or {}).items()]
+        return self._programs.build(source, (*flags, *options))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "index": self.index,
+            "name": self.name,
+            "platform": self.platform,
+            "kind": self.kind,
+            "driver": self.cl.driver_version,
+            "compute_units": self.cl.max_compute_units,
+            "memory_bytes": self.cl.global_mem_size,
+            "float64": self.has_float64,
+        }
+
+
+def list_devices() -> list[Device]:
+    """All devices, the most promising first: GPUs, then vendors' CPU runtimes, then PoCL."""
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return []
+    found: dict[tuple[str, str, str], cl.Device] = {}
+    for platform in platforms:
+        try:
+            devices = platform.get_devices()
+        except cl.Error:
+            continue
+        for position, device in enumerate(devices):
+            # A driver that is registered twice lists its devices twice.
+            found.setdefault((platform.name, device.name, str(position)), device)
+    return [Device(index, device) for index, device in enumerate(sorted(found.values(), key=_rank))]
+
+
+def require_devices() -> list[Device]:
+    if devices := list_devices():
+        return devices
+    raise DeviceError(_NO_DEVICE)
+
+
+def find_device(choice: Device | str | int | None = None) -> Device:
+    """The device with this index, or with this text in its name, platform or kind.
+
+    With no choice: `FEMTOLAB_DEVICE` if that is set, or else the first device that can build a program.
+    """
+    if isinstance(choice, Device):
+        return choice
+    devices = require_devices()
+    wanted = str(os.environ.get("FEMTOLAB_DEVICE", "") if choice is None else choice).strip().lower()
+    if not wanted:
+        return _first_that_builds(devices)
+    by_index = wanted.isdecimal() and len(wanted) <= 2  # "4090" is part of a name
+    for device in devices:
+        text = f"{device.name} {device.platform} {device.kind}".lower()
+        if int(wanted) == device.index if by_index else wanted in text:
+            return device
+    listing = "; ".join(f"{device.index}: {device.name} ({device.platform})" for device in devices)
+    raise DeviceError(f"No device matches '{wanted}'. The devices are {listing}.")
+
+
+def _first_that_builds(devices: Sequence[Device]) -> Device:
+    for device in devices:
+        try:
+            device.build(_PROBE)
+        except (DeviceError, cl.Error) as error:
+            log.warning("Passing over %s, which cannot build programs: %s", device.name, error)
+        else:
+            return device
+    raise DeviceError(_NO_DEVICE)
+
+
+def _kind(device: cl.Device) -> str:
+    if device.type & cl.device_type.CPU:
+        return "cpu"
+    return "gpu" if device.type & cl.device_type.GPU else "accelerator"
+
+
+def _rank(device: cl.Device) -> tuple[int, bool, bool, bool]:
+    kind = _kind(device)
+    return (
+        ("gpu", "accelerator", "cpu").index(kind),
+        device.platform.name == "Oclgrind",
+        device.platform.name == "Portable Computing Language",
+        kind == "gpu" and bool(device.host_unified_memory),
+    )
+
+
+def _hardware_identity(device: cl.Device) -> str:
+    """The same for one piece of hardware in every process, whatever its index there."""
+    if _kind(device) == "cpu":
+        return "cpu"
+    if "cl_nv_device_attribute_query" in device.extensions:
+        return f"{device.name} {device.pci_bus_id_nv} {device.pci_slot_id_nv}"
+    return f"{device.name} {device.platform.get_devices().index(device)}"

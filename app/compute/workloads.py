@@ -1,0 +1,126 @@
+"""How a plugin offers its kernels for tuning, and finds the winner again."""
+
+import hashlib
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from femtolab.compute.devices import Device
+from femtolab.errors import FemtolabError
+from femtolab.folders import data_folder, replacing
+from femtolab.jobs import Progress, finish
+from femtolab.plugin_registry import PluginRegistry
+
+__all__ = ["Plan", "PlanKey", "Tuning", "Workload", "WrongResult", "autotune", "tune", "tuned_plan"]
+
+log = logging.getLogger(__name__)
+
+Value = bool | int | float | str
+Plan = Mapping[str, Value]
+PLAN_FORMAT_VERSION = 1
+
+
+class WrongResult(FemtolabError):
+    """A plan ran, but its answer differs from the reference."""
+
+
+@dataclass(frozen=True)
+class PlanKey:
+    """What a winner is remembered by, besides the device and its driver."""
+
+    workload: str
+    source: str  #: the kernels' source, or anything else that changes when they do
+    size: str  #: the problem size, as coarse as one winner holds for
+
+
+class Workload(ABC):
+    """A problem and the plans it can be computed with.
+
+    It is pickled to a child process, so it holds plain data and no OpenCL objects.
+    """
+
+    title: str
+    key: PlanKey
+    parameters: Mapping[str, Sequence[Value]]
+    default: Plan  #: what is used untuned; it must be among the combinations of `parameters`
+
+    def allows(self, plan: Plan) -> bool:
+        """Whether this combination is worth a trial."""
+        return True
+
+    @abstractmethod
+    def prepare(self, device: Device, plan: Plan) -> Callable[[], float]:
+        """Build for `plan` and check its answer, raising `WrongResult` if it is wrong.
+
+        Returns a function that does the work once more and gives its time in milliseconds. The tuner
+        holds the device's lease, and calls this many times on one object, which may keep what it can reuse.
+        """
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The state of a search. The times are in milliseconds."""
+
+    progress: Progress
+    best: Plan | None = None
+    best_ms: float | None = None
+    default_ms: float | None = None
+
+    @property
+    def speed_up(self) -> float | None:
+        return self.default_ms / self.best_ms if self.default_ms and self.best_ms else None
+
+
+def tune(workload: Workload, device: Device, seconds: float = 25.0) -> Iterator[Tuning]:
+    """Search with the installed tuner plugin. If the search runs to its end, remember the winner."""
+    search = PluginRegistry().manager.hook.femtolab_tune(workload=workload, device=device, seconds=seconds)
+    if search is None:
+        raise FemtolabError("No tuner plugin is loaded. `femtolab plugins` says why.")
+    state = None
+    try:
+        for state in search:
+            yield state
+    finally:
+        search.close()
+    if state is None or state.best is None:
+        raise FemtolabError(f"No plan for {workload.title} ran and gave the right result.")
+    remember_plan(device, workload.key, state.best)
+
+
+def autotune(workload: Workload, device: Device, seconds: float = 25.0) -> Tuning:
+    """Tune, remember the winner, and return the outcome."""
+    return finish(tune(workload, device, seconds))
+
+
+def tuned_plan(device: Device, key: PlanKey) -> Plan | None:
+    """The remembered winner for this device, driver, source and size."""
+    path = _plan_path(device, key)
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        return dict(stored["plan"]) if stored["version"] == PLAN_FORMAT_VERSION else None
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        log.warning("Ignoring the damaged tuned plan %s: %s", path, error)
+        return None
+
+
+def remember_plan(device: Device, key: PlanKey, plan: Plan) -> None:
+    record = {
+        "format": "femtolab-plan",
+        "version": PLAN_FORMAT_VERSION,
+        "device": device.fingerprint,
+        "workload": key.workload,
+        "size": key.size,
+        "plan": dict(plan),
+    }
+    with replacing(_plan_path(device, key)) as scratch:
+        scratch.write_text(json.dumps(record, indent=2), encoding="utf-8")
+
+
+def _plan_path(device: Device, key: PlanKey) -> Path:
+    digest = hashlib.sha256(json.dumps([device.fingerprint, asdict(key)]).encode()).hexdigest()
+    return data_folder("plans") / f"{digest[:32]}.json"

@@ -1,0 +1,53 @@
+"""What every command shares: its options, progress bar, JSON output and care for existing files."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from femtolab.errors import InputError
+from femtolab.jobs import progress_of
+
+T = TypeVar("T")
+
+DeviceOption = Annotated[
+    str | None, typer.Option("--device", help="Index or part of a name, from `femtolab devices`.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def check_output(path: Path, force: bool, *inputs: Path) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy something."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is also the input. Give another name for the output.")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Add --force to replace it.")
+
+
+def with_progress(results: Iterable[T], title: str) -> Iterator[T]:
+    """Pass a job's results through, drawing their progress when standard error is a terminal."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress, TextColumn
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[rate]}"))
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(escape(title), total=None, rate="")
+        for result in results:
+            if progress := progress_of(result):
+                bar.update(task, completed=progress.done, total=progress.total, rate=progress.rate_text)
+            yield result

@@ -1,0 +1,91 @@
+"""Starting and ending the Qt application."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
+
+from femtolab.compute import Device, find_device, list_devices
+from femtolab.errors import FemtolabError
+from femtolab.gui.main_window import MainWindow
+from femtolab.gui.runners import report
+from femtolab.plugin_registry import PluginRegistry
+from femtolab.session import Session, last_session_path
+
+log = logging.getLogger(__name__)
+
+_NO_DISPLAY = (
+    "The window cannot open. It needs a desktop session or `ssh -X`, and on Debian and Ubuntu: "
+    "apt-get install libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-image0 "
+    "libxcb-randr0 libxcb-render-util0 libxcb-shape0. The commands in `femtolab --help` need no display."
+)
+
+
+def run_window(registry: PluginRegistry, files: Sequence[Path], device_choice: str | None) -> int:
+    display_variables = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    if sys.platform == "linux" and not any(os.environ.get(name) for name in display_variables):
+        raise FemtolabError(f"No display was found. {_NO_DISPLAY}")
+    session = _last_session()
+    device = _choose_device(device_choice, session)
+    qInstallMessageHandler(_explain_fatal)
+    application = QApplication(["femtolab"])
+    qInstallMessageHandler(None)
+    application.setDesktopFileName("femtolab")
+    application.setStyle("Fusion")
+    for handler in logging.getLogger().handlers:
+        handler.setLevel(logging.WARNING)
+    sys.excepthook = lambda _kind, error, _traceback: report(error)
+    sys.setswitchinterval(0.001)  # a busy worker hands the interpreter to the window sooner
+
+    window = MainWindow(registry, device, session)
+    window.show()
+    for file in files:
+        window.open_file(file)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: QTimer.singleShot(0, window.close))
+    # A widget that a worker thread collects crashes Qt, so only this timer collects. It also lets
+    # Python see signals while Qt is idle.
+    gc.freeze()
+    gc.disable()
+    collector = QTimer(application, interval=250)
+    collector.timeout.connect(_collect_garbage)
+    collector.start()
+    return application.exec()
+
+
+def _collect_garbage() -> None:
+    due = [count > limit for count, limit in zip(gc.get_count(), gc.get_threshold(), strict=True)]
+    gc.collect(max((generation for generation, is_due in enumerate(due) if is_due), default=0))
+
+
+def _last_session() -> Session | None:
+    try:
+        return Session.load(last_session_path())
+    except FileNotFoundError:
+        return None
+    except (FemtolabError, OSError) as error:
+        log.warning("Starting with default settings. %s", error)
+        return None
+
+
+def _choose_device(choice: str | None, session: Session | None) -> Device:
+    if choice is None and session and not os.environ.get("FEMTOLAB_DEVICE"):
+        devices = list_devices()
+        # A GPU that has appeared since is the better choice.
+        same = [d for d in devices if d.fingerprint == session.device and d.kind == devices[0].kind]
+        if same:
+            return same[0]
+    return find_device(choice)
+
+
+def _explain_fatal(kind: QtMsgType, _context: QMessageLogContext, message: str) -> None:
+    if kind == QtMsgType.QtFatalMsg:
+        print(f"Error: {_NO_DISPLAY}", file=sys.stderr, flush=True)
+        os._exit(1)  # Qt would abort with a core dump
+    print(message, file=sys.stderr)

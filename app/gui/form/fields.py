@@ -1,0 +1,239 @@
+"""Editors of single values. They hand over what was typed; the model alone decides whether it is valid."""
+
+import json
+import math
+import tomllib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QLineEdit,
+    QSlider,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from femtolab.gui import theme
+from femtolab.settings import Presentation
+
+Location = Sequence[str | int]
+_SLIDER_STEPS = 1000
+
+
+class Editor(QWidget):
+    edited = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.problem = theme.plain_label()
+        self.problem.hide()
+        self.column = QVBoxLayout(self)
+        self.column.setContentsMargins(0, 0, 0, 0)
+        self.column.setSpacing(3)
+        self.column.addWidget(self.problem)
+
+    def value(self) -> Any:
+        raise NotImplementedError
+
+    def set_value(self, value: Any) -> None:
+        """Show a plain value, without emitting `edited`."""
+        raise NotImplementedError
+
+    def locate(self, location: Location) -> "Editor":
+        """The innermost editor on a path of keys and indices."""
+        return self
+
+    def controls(self) -> Iterator[QWidget]:
+        """The widgets that change the value."""
+        yield self
+
+    def mark(self, problem: str) -> None:
+        self.problem.setText(problem)
+        self.problem.setStyleSheet(f"color: {theme.error_colour().name()}")
+        self.problem.setVisible(bool(problem))
+
+    def add_above_problem(self, widget: QWidget) -> None:
+        self.column.insertWidget(self.column.count() - 1, widget)
+
+
+class ComboBox(QComboBox):
+    """Lets the wheel scroll the panel, where Qt's would silently change the choice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(6)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+class _Slider(QSlider):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+class FlagEditor(Editor):
+    def __init__(self) -> None:
+        super().__init__()
+        self.box = QCheckBox()
+        self.box.clicked.connect(self.edited)
+        self.add_above_problem(self.box)
+
+    def value(self) -> bool:
+        return self.box.isChecked()
+
+    def set_value(self, value: Any) -> None:
+        self.box.setChecked(bool(value))
+
+
+class ChoiceEditor(Editor):
+    def __init__(self, choices: Sequence[Any]) -> None:
+        super().__init__()
+        self._choices = list(choices)
+        self.box = ComboBox()
+        self.box.addItems(["automatic" if c is None else str(c).replace("_", " ") for c in choices])
+        self.box.currentIndexChanged.connect(self.edited)
+        self.add_above_problem(self.box)
+
+    def value(self) -> Any:
+        return self._choices[self.box.currentIndex()]
+
+    def set_value(self, value: Any) -> None:
+        with QSignalBlocker(self.box):
+            self.box.setCurrentIndex(self._choices.index(value) if value in self._choices else 0)
+
+
+class TextEditor(Editor):
+    """Text, taken when the user presses Enter or leaves the field. An empty field is no value."""
+
+    def __init__(self, presentation: Presentation) -> None:
+        super().__init__()
+        self.line = QLineEdit()
+        self.line.setMinimumWidth(56)
+        self.line.editingFinished.connect(self._finish)
+        row = QWidget()
+        self.row = QHBoxLayout(row)
+        self.row.setContentsMargins(0, 0, 0, 0)
+        self.row.addWidget(self.line, 1)
+        self.unit = theme.plain_label(presentation.unit, wrap=False)
+        self.unit.setMinimumWidth(34)
+        self.row.addWidget(self.unit)
+        self.add_above_problem(row)
+        self.unit.setVisible(bool(presentation.unit))
+
+    def value(self) -> Any:
+        return self.line.text().strip() or None
+
+    def set_value(self, value: Any) -> None:
+        self.line.setText("" if value is None else self.format(value))
+        self.line.setCursorPosition(0)
+
+    def format(self, value: Any) -> str:
+        return str(value)
+
+    def _finish(self) -> None:
+        if self.line.isModified():
+            self.line.setModified(False)
+            self.edited.emit()
+
+
+class PathEditor(TextEditor):
+    def __init__(self, presentation: Presentation) -> None:
+        super().__init__(presentation)
+        self.browse = QToolButton()
+        self.browse.setText("…")
+        self.browse.clicked.connect(self._browse)
+        self.row.addWidget(self.browse)
+
+    def _browse(self) -> None:
+        if name := QFileDialog.getOpenFileName(self, "Choose a file", self.line.text())[0]:
+            self.set_value(name)
+            self.edited.emit()
+
+
+class ValueEditor(TextEditor):
+    """A number, list or table, typed as in a TOML file. A list needs no outer brackets."""
+
+    def __init__(self, presentation: Presentation, is_list: bool = False) -> None:
+        super().__init__(presentation)
+        self._is_list = is_list
+
+    def value(self) -> Any:
+        text = super().value()
+        if text is None:
+            return [] if self._is_list else None
+        spellings = [text, f"[{text}]", f"[{', '.join(text.split())}]"] if self._is_list else [text]
+        for spelling in spellings:
+            try:
+                value = tomllib.loads(f"value = {spelling}")["value"]
+            except (tomllib.TOMLDecodeError, RecursionError):
+                continue
+            if isinstance(value, list) or not self._is_list:
+                return value
+        return [word.strip() for word in text.split(",")] if self._is_list else text
+
+    def format(self, value: Any) -> str:
+        flat = self._is_list and isinstance(value, list) and not any(isinstance(v, list) for v in value)
+        return _as_toml(value)[1:-1] if flat else value if isinstance(value, str) else _as_toml(value)
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_key(key)} = {_as_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_as_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _key(key: str) -> str:
+    return key if key.isascii() and key.isalnum() else _as_toml(key)
+
+
+class SliderEditor(ValueEditor):
+    """A number field over a slider. The field may go beyond the slider's range."""
+
+    def __init__(self, presentation: Presentation, limits: tuple[float, float], whole: bool) -> None:
+        super().__init__(presentation)
+        self._logarithmic, self._whole = presentation.logarithmic, whole
+        self.slider = _Slider(Qt.Orientation.Horizontal)
+        self.slider.setRange(0, _SLIDER_STEPS)
+        self.slider.valueChanged.connect(self._slide)
+        self.add_above_problem(self.slider)
+        self.edited.connect(self._place_handle)
+        self.set_limits(*limits)
+
+    def set_limits(self, low: float, high: float) -> None:
+        self._limits = low, high
+        self._place_handle()
+
+    def set_value(self, value: Any) -> None:
+        super().set_value(value)
+        self._place_handle()
+
+    def _scaled(self, number: float) -> float:
+        return math.log(number) if self._logarithmic else number
+
+    def _place_handle(self) -> None:
+        value = self.value()
+        if self.slider.isSliderDown() or not isinstance(value, int | float) or not math.isfinite(value):
+            return
+        low, high = self._limits
+        span = self._scaled(high) - self._scaled(low)
+        fraction = (self._scaled(min(max(value, low), high)) - self._scaled(low)) / span
+        with QSignalBlocker(self.slider):
+            self.slider.setValue(round(fraction * _SLIDER_STEPS))
+
+    def _slide(self, position: int) -> None:
+        low, high = map(self._scaled, self._limits)
+        scaled = low + (high - low) * position / _SLIDER_STEPS
+        number = math.exp(scaled) if self._logarithmic else scaled
+        self.line.setText(str(round(number)) if self._whole else repr(float(f"{number:.4g}")))
+        self.edited.emit()

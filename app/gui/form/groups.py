@@ -1,0 +1,291 @@
+"""Editors of whole models, choices between models and lists of them, and the choice of editor for a type."""
+
+import types
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QFormLayout, QFrame, QLabel, QPushButton, QToolButton, QVBoxLayout, QWidget
+
+from femtolab.gui.form.fields import (
+    ChoiceEditor,
+    ComboBox,
+    Editor,
+    FlagEditor,
+    Location,
+    PathEditor,
+    SliderEditor,
+    TextEditor,
+    ValueEditor,
+)
+from femtolab.settings import Presentation, Settings, presentation_of
+
+_LABEL_WIDTH = 112
+
+
+class Fold(QWidget):
+    """A heading that shows or hides a widget."""
+
+    def __init__(self, title: str, content: QWidget, is_open: bool = False, bold: bool = True) -> None:
+        super().__init__()
+        self.content = content
+        self.heading = QToolButton(autoRaise=True)
+        self.heading.setText(title.replace("&", "&&"))
+        self.heading.setCheckable(True)
+        self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.heading.setStyleSheet(f"QToolButton {{ border: none; font-weight: {600 if bold else 400}; }}")
+        self.heading.toggled.connect(self._show_content)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 4 if bold else 0, 0, 0)
+        column.setSpacing(3)
+        column.addWidget(self.heading)
+        column.addWidget(content)
+        self.heading.setChecked(is_open)
+        self._show_content(is_open)
+
+    def _show_content(self, shown: bool) -> None:
+        self.heading.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
+        self.content.setVisible(shown)
+
+
+class _Rows(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.form = QFormLayout(self)
+        self.form.setContentsMargins(0, 0, 0, 0)
+        self.form.setVerticalSpacing(4)
+        self.form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+
+    def add(self, title: str, editor: QWidget, help_text: str) -> None:
+        label = QLabel(title, wordWrap=True)
+        label.setToolTip(help_text)
+        label.setFixedWidth(_LABEL_WIDTH)
+        editor.setToolTip(help_text)
+        self.form.addRow(label, editor)
+
+
+class _Group(Editor):
+    def parts(self) -> Sequence[Editor]:
+        raise NotImplementedError
+
+    def controls(self) -> Iterator[QWidget]:
+        for part in self.parts():
+            yield from part.controls()
+
+
+class ModelEditor(_Group):
+    def __init__(self, model: type[Settings]) -> None:
+        super().__init__()
+        self._model = model
+        self.editors: dict[str, Editor] = {}
+        self._fixed: dict[str, Any] = {}
+        common, advanced = _Rows(), _Rows()
+        for name, field in model.model_fields.items():
+            if (only := _only_choice(field)) is not None:
+                self._fixed[name] = only
+                continue
+            presentation = presentation_of(field)
+            editor = self.editors[name] = make_editor(field.annotation, presentation)
+            editor.edited.connect(self.edited)
+            title = field.title or name.replace("_", " ").capitalize()
+            if isinstance(editor, _Group):
+                fold = Fold(title, editor, is_open=not presentation.advanced)
+                fold.heading.setToolTip(field.description or "")
+                common.form.addRow(fold)
+            else:
+                (advanced if presentation.advanced else common).add(title, editor, field.description or "")
+        if advanced.form.rowCount():
+            common.form.addRow(Fold("More", advanced, bold=False))
+        self.add_above_problem(common)
+
+    def parts(self) -> Sequence[Editor]:
+        return list(self.editors.values())
+
+    def value(self) -> dict[str, Any]:
+        return self._fixed | {name: editor.value() for name, editor in self.editors.items()}
+
+    def set_value(self, value: Any) -> None:
+        for name, editor in self.editors.items():
+            field = self._model.model_fields[name]
+            default = None if field.is_required() else field.get_default(call_default_factory=True)
+            editor.set_value((value or {}).get(name, to_jsonable_python(default)))
+
+    def locate(self, location: Location) -> Editor:
+        editor = self.editors.get(str(location[0])) if location else None
+        return editor.locate(location[1:]) if editor else self
+
+
+class KindEditor(_Group):
+    """One of several models, told apart by a field with a single allowed value, or none at all."""
+
+    def __init__(self, models: Sequence[type[Settings]], optional: bool) -> None:
+        super().__init__()
+        self._tag = next((n for n, f in models[0].model_fields.items() if _only_choice(f) is not None), None)
+        self._models: dict[Any, type[Settings] | None] = {None: None} if optional else {}
+        self._models |= {_only_choice(m.model_fields[self._tag]) if self._tag else "on": m for m in models}
+        self.box = ComboBox()
+        for index, (kind, model) in enumerate(self._models.items()):
+            self.box.addItem((model.model_config.get("title") or kind) if model else "none")
+            summary = (model.__doc__ or "").strip().partition("\n")[0] if model else ""
+            self.box.setItemData(index, summary, Qt.ItemDataRole.ToolTipRole)
+        self.box.currentIndexChanged.connect(self._switch)
+        rows = _Rows()
+        rows.add((self._tag or "use").capitalize(), self.box, "")
+        self.add_above_problem(rows)
+        self.inner: ModelEditor | None = None
+
+    def parts(self) -> Sequence[Editor]:
+        return [self.inner] if self.inner else []
+
+    def controls(self) -> Iterator[QWidget]:
+        yield self.box
+        yield from super().controls()
+
+    def value(self) -> Any:
+        return self.inner.value() if self.inner else None
+
+    def set_value(self, value: Any) -> None:
+        kind = value.get(self._tag, "on") if value is not None else None
+        with QSignalBlocker(self.box):
+            self.box.setCurrentIndex(list(self._models).index(kind) if kind in self._models else 0)
+        self._rebuild(value)
+
+    def locate(self, location: Location) -> Editor:
+        # pydantic puts the kind into the paths of its errors.
+        rest = location[1:] if location and location[0] in self._models else location
+        return self.inner.locate(rest) if self.inner else self
+
+    def _switch(self) -> None:
+        self._rebuild({key: item for key, item in (self.value() or {}).items() if item is not None})
+        self.edited.emit()
+
+    def _rebuild(self, value: Any) -> None:
+        if self.inner:
+            _discard(self.inner)
+        model = list(self._models.values())[self.box.currentIndex()]
+        self.inner = ModelEditor(model) if model else None
+        if self.inner:
+            self.inner.set_value(value)
+            self.inner.edited.connect(self.edited)
+            self.add_above_problem(self.inner)
+
+
+class ListEditor(_Group):
+    def __init__(self, make_item: Callable[[], Editor]) -> None:
+        super().__init__()
+        self._make_item = make_item
+        self.items: list[Editor] = []
+        self.remove_buttons: list[QPushButton] = []
+        self.add_button = QPushButton("Add")
+        self.add_button.clicked.connect(self._add)
+        self.column.insertWidget(0, self.add_button, alignment=Qt.AlignmentFlag.AlignLeft)
+
+    def parts(self) -> Sequence[Editor]:
+        return self.items
+
+    def controls(self) -> Iterator[QWidget]:
+        yield from (self.add_button, *self.remove_buttons)
+        yield from super().controls()
+
+    def value(self) -> list[Any]:
+        return [item.value() for item in self.items]
+
+    def set_value(self, value: Any) -> None:
+        while self.items:
+            self._drop(0)
+        for item in value or ():
+            self._append(item)
+
+    def locate(self, location: Location) -> Editor:
+        if location and isinstance(location[0], int) and location[0] < len(self.items):
+            return self.items[location[0]].locate(location[1:])
+        return self
+
+    def _append(self, value: Any) -> None:
+        item, remove = self._make_item(), QPushButton("Remove", flat=True)
+        item.set_value(value)
+        item.edited.connect(self.edited)
+        remove.clicked.connect(self._remove)
+        card = QFrame(frameShape=QFrame.Shape.StyledPanel)
+        column = QVBoxLayout(card)
+        column.setContentsMargins(4, 4, 4, 0)
+        column.setSpacing(0)
+        column.addWidget(item)
+        column.addWidget(remove, alignment=Qt.AlignmentFlag.AlignRight)
+        self.column.insertWidget(len(self.items), card)
+        self.items.append(item)
+        self.remove_buttons.append(remove)
+
+    def _drop(self, index: int) -> None:
+        del self.remove_buttons[index]
+        _discard(self.items.pop(index).parentWidget())
+
+    def _add(self) -> None:
+        self._append(None)
+        self.edited.emit()
+
+    def _remove(self) -> None:
+        self._drop(next(i for i, button in enumerate(self.remove_buttons) if button is self.sender()))
+        self.edited.emit()
+
+
+def _discard(widget: QWidget | None) -> None:
+    if widget is not None:
+        widget.hide()
+        if (parent := widget.parentWidget()) and (layout := parent.layout()):
+            layout.removeWidget(widget)
+        widget.deleteLater()
+
+
+def _only_choice(field: FieldInfo) -> Any:
+    choices = get_args(field.annotation)
+    return choices[0] if get_origin(field.annotation) is Literal and len(choices) == 1 else None
+
+
+def _alternatives(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Annotated:
+        return _alternatives(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, types.UnionType):
+        return [leaf for member in get_args(annotation) for leaf in _alternatives(member)]
+    return [annotation]
+
+
+def _are_models(kinds: Sequence[Any]) -> bool:
+    return all(isinstance(kind, type) and issubclass(kind, Settings) for kind in kinds)
+
+
+def make_editor(annotation: Any, presentation: Presentation) -> Editor:
+    kinds = [kind for kind in _alternatives(annotation) if kind is not types.NoneType]
+    optional = types.NoneType in _alternatives(annotation)
+    only = kinds[0] if len(kinds) == 1 else None
+    if _are_models(kinds):
+        return ModelEditor(only) if only and not optional else KindEditor(kinds, optional)
+    if get_origin(only) in (list, tuple):
+        item = get_args(only)[0]
+        if _are_models(_alternatives(item)):
+            return ListEditor(lambda: make_editor(item, Presentation()))
+        return (OptionalListEditor if optional else ValueEditor)(presentation, is_list=True)
+    if get_origin(only) is Literal:
+        return ChoiceEditor([None] * optional + list(get_args(only)))
+    if only is bool:
+        return ChoiceEditor([None, True, False]) if optional else FlagEditor()
+    if only is Path:
+        return PathEditor(presentation)
+    if only is str:
+        return TextEditor(presentation) if optional else RequiredTextEditor(presentation)
+    if presentation.slider:
+        return SliderEditor(presentation, presentation.slider, whole=only is int)
+    return ValueEditor(presentation)
+
+
+class OptionalListEditor(ValueEditor):
+    def value(self) -> Any:
+        return super().value() or None
+
+
+class RequiredTextEditor(TextEditor):
+    def value(self) -> Any:
+        return super().value() or ""

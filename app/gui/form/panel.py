@@ -1,0 +1,135 @@
+"""A validating form for a model, and the control panel built around one."""
+
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from pydantic import ValidationError
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
+
+from femtolab.errors import InputError
+from femtolab.gui.form.fields import ComboBox, Editor
+from femtolab.gui.form.groups import Fold, ModelEditor
+from femtolab.settings import Settings, explain, reason
+
+S = TypeVar("S", bound=Settings)
+
+
+def folded(title: str, content: QWidget, is_open: bool = False) -> QWidget:
+    """`content` under a heading that folds it away, like the form's own sections."""
+    return Fold(title, content, is_open)
+
+
+class SettingsForm(QWidget, Generic[S]):
+    """Edits a `Settings` model. An invalid value is marked in place, with the reason."""
+
+    #: The new settings, after each valid edit and each `set_value`.
+    changed = Signal(object)
+
+    def __init__(self, value: S) -> None:
+        super().__init__()
+        self.model: type[S] = type(value)
+        self.last_valid = value
+        self._root = ModelEditor(self.model)
+        self._root.set_value(value.model_dump(mode="json"))
+        self._root.edited.connect(self._take_edit)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self._root)
+
+    def value(self) -> S:
+        """The settings as they are typed now; raises `InputError` if they are invalid."""
+        for editor in self.findChildren(Editor):
+            if not editor.problem.isHidden():
+                editor.mark("")
+        try:
+            return self.model.model_validate(self._root.value())
+        except ValidationError as error:
+            for problem in reversed(error.errors()):
+                editor = self._root.locate(problem["loc"])
+                editor.mark("needs a value" if problem["input"] is None else reason(problem))
+                _unfold(editor)
+            raise InputError(explain(error)) from None
+
+    def set_value(self, value: S) -> None:
+        self._root.set_value(value.model_dump(mode="json"))
+        self.last_valid = self.value()
+        self.changed.emit(self.last_valid)
+
+    def editor(self, path: str) -> Editor:
+        """The editor at a dotted path such as "pair.0.cutoff"."""
+        return self._root.locate([int(part) if part.isdecimal() else part for part in path.split(".")])
+
+    def lock(self, locked: bool, except_for: tuple[str, ...] = ()) -> None:
+        """Disable editing, as while a job runs, of everything but the given paths."""
+        for control in self._root.controls():
+            control.setEnabled(not locked)
+        for path in except_for:
+            self.editor(path).setEnabled(True)
+
+    def _take_edit(self) -> None:
+        try:
+            self.last_valid = self.value()
+        except InputError:
+            return  # marked in place
+        self.changed.emit(self.last_valid)
+
+
+def _unfold(editor: QWidget) -> None:
+    widget: QWidget | None = editor
+    while widget is not None:
+        if isinstance(widget, Fold):
+            widget.heading.setChecked(True)
+        widget = widget.parentWidget()
+
+
+class SettingsPanel(QWidget, Generic[S]):
+    """The usual control panel: presets on top, then a scrolling form that starts on the first preset."""
+
+    def __init__(self, presets: Mapping[str, S]) -> None:
+        super().__init__()
+        self._presets = dict(presets)
+        self.form: SettingsForm[S] = SettingsForm(next(iter(presets.values())))
+        self.form.changed.connect(self._name_preset)
+        self.preset_box = ComboBox()
+        self.preset_box.setToolTip("A ready-made set of settings")
+        self.preset_box.setPlaceholderText("Your own settings")
+        self.preset_box.addItems(list(presets))
+        self.preset_box.setCurrentIndex(0)
+        self.preset_box.currentTextChanged.connect(self._choose_preset)
+
+        content = QWidget()
+        self._scrolling = QVBoxLayout(content)
+        self._scrolling.setContentsMargins(0, 0, 4, 0)
+        self._scrolling.addWidget(self.form)
+        self._scrolling.addStretch(1)
+        scroll = QScrollArea(widgetResizable=True)
+        scroll.setFrameShape(QFrame.Shape.NoFrame)
+        scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
+        scroll.setWidget(content)
+        self._column = QVBoxLayout(self)
+        self._column.setContentsMargins(8, 8, 2, 6)
+        self._column.addWidget(self.preset_box)
+        self._column.addWidget(scroll, 1)
+        self.preset_box.setVisible(len(presets) > 1)
+
+    def add_above(self, widget: QWidget) -> None:
+        """Put a widget between the presets and the form."""
+        self._scrolling.insertWidget(self._scrolling.indexOf(self.form), widget)
+
+    def add_below(self, widget: QWidget) -> None:
+        """Put a widget after the form; it scrolls with it."""
+        self._scrolling.insertWidget(self._scrolling.count() - 1, widget)
+
+    def add_footer(self, widget: QWidget) -> None:
+        """Put a widget at the bottom, always in view."""
+        self._column.addWidget(widget)
+
+    def _choose_preset(self, name: str) -> None:
+        if name in self._presets:
+            self.form.set_value(self._presets[name])
+
+    def _name_preset(self, value: S) -> None:
+        with QSignalBlocker(self.preset_box):
+            presets = list(self._presets.values())
+            self.preset_box.setCurrentIndex(presets.index(value) if value in presets else -1)

@@ -1,0 +1,146 @@
+"""The plot that every workspace uses: themed, labelled, fast for long curves, and exportable."""
+
+import html
+import itertools
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import ArrayLike
+from PySide6.QtCore import QEvent, QPoint, QRect, QSize, Qt
+from PySide6.QtGui import QPainter
+from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
+
+from femtolab.errors import InputError
+from femtolab.gui import theme
+from femtolab.tables import write_csv
+
+_LONG_CURVE = 5000
+
+
+def ask_save_path(parent: QWidget, title: str, suggestion: str, kinds: str = "") -> Path | None:
+    """A file dialog that adds the suggestion's suffix to a name typed without one."""
+    name = QFileDialog.getSaveFileName(parent, title, suggestion, kinds)[0]
+    if not name:
+        return None
+    path = Path(name)
+    if path.suffix:
+        return path
+    path = path.with_suffix(Path(suggestion).suffix)
+    if path.exists():  # the dialog asked about another name
+        raise InputError(f"{path} exists. To replace it, choose it by its full name.")
+    return path
+
+
+class LivePlot(pg.PlotWidget):
+    """Named curves on labelled axes. A right click exports PNG, SVG or CSV."""
+
+    def __init__(self, x_label: str, y_label: str, legend: bool = True, **options: Any) -> None:
+        super().__init__(enableMenu=False, **options)
+        self.curves: dict[str, pg.PlotDataItem] = {}
+        self.legend = self.addLegend(offset=(-6, 4), verSpacing=-6) if legend else None
+        self.showGrid(x=True, y=True, alpha=0.12)
+        self.setMinimumSize(160, 120)
+        self.plotItem.layout.setContentsMargins(2, 8, 12, 2)
+        for side in ("bottom", "left"):
+            self.getAxis(side).enableAutoSIPrefix(False)
+        self.set_labels(x_label, y_label)
+        self._follow_palette()
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.customContextMenuRequested.connect(self._show_menu)
+
+    def sizeHint(self) -> QSize:
+        return QSize(320, 200)
+
+    def set_labels(self, x_label: str, y_label: str) -> None:
+        """Each label is a name with its unit, as in "Wavenumber (cm⁻¹)"."""
+        self.labels = x_label, y_label
+        self.setLabel("bottom", html.escape(x_label))
+        self.setLabel("left", html.escape(y_label))
+
+    def set_curve(self, name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> pg.PlotDataItem:
+        """Add or update a curve. `style` is passed to pyqtgraph when the curve is new."""
+        curve = self.curves.get(name)
+        if curve is None:
+            # A pen wider than one pixel makes long curves ten times slower.
+            style = {"pen": pg.mkPen(theme.series_colour(len(self.curves))), "connect": "finite"} | style
+            curve = self.curves[name] = self.plot(name=html.escape(name), **style)
+        x, y = np.asarray(x), np.asarray(y)
+        curve.setDownsampling(ds=1, auto=len(x) > _LONG_CURVE, method="peak")
+        curve.setData(x, y, antialias=len(x) <= 500)
+        return curve
+
+    def remove_curve(self, name: str) -> None:
+        self.removeItem(self.curves.pop(name))
+
+    def clear_curves(self) -> None:
+        for name in list(self.curves):
+            self.remove_curve(name)
+
+    def table(self) -> dict[str, ArrayLike]:
+        """The columns of the CSV export: every point, not only those drawn."""
+        columns: dict[str, Any] = {}
+        previous_x = None
+        for name, curve in self.curves.items():
+            x, y = curve.getOriginalDataset()
+            if x is None:
+                continue
+            if previous_x is None or not np.array_equal(x, previous_x):
+                columns[self.labels[0] if previous_x is None else f"{self.labels[0]} of {name}"] = x
+            columns[name], previous_x = y, x
+        return columns
+
+    def export(self, path: Path) -> None:
+        """Write PNG, SVG or CSV, by the suffix."""
+        suffix = path.suffix.lower()
+        if suffix == ".csv":
+            table = self.table()
+            columns = [np.asarray(column).tolist() for column in table.values()]
+            write_csv(path, list(table), itertools.zip_longest(*columns, fillvalue=""))
+            return
+        if suffix not in (".png", ".svg"):
+            raise InputError(f"A plot is saved as .png, .svg or .csv, not as '{path.suffix}'.")
+        path.touch()  # Qt fails silently, and this names the cause
+        if suffix == ".png":
+            self.grab().save(str(path))
+            return
+        drawing = QSvgGenerator()
+        drawing.setFileName(str(path))
+        drawing.setSize(self.size())
+        drawing.setViewBox(QRect(QPoint(), self.size()))
+        with QPainter(drawing) as painter:
+            self.render(painter)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.PaletteChange and "labels" in self.__dict__ and self.plotItem:
+            self._follow_palette()
+
+    def _follow_palette(self) -> None:
+        self.setBackground(theme.background())
+        for side in ("bottom", "left"):
+            self.getAxis(side).setPen(theme.foreground())
+            self.getAxis(side).setTextPen(theme.foreground())
+        if self.legend is not None:
+            veil = theme.background()
+            veil.setAlpha(190)
+            self.legend.setBrush(veil)
+            self.legend.setLabelTextColor(theme.foreground())
+            for _, label in self.legend.items:
+                label.setText(label.text)
+
+    def _show_menu(self, position: QPoint) -> None:
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.addAction("Show everything", self.enableAutoRange)
+        menu.addSeparator()
+        for kind in ("png", "svg", "csv"):
+            menu.addAction(f"Export {kind.upper()}…", partial(self._ask_export, kind))
+        menu.popup(self.mapToGlobal(position))
+
+    def _ask_export(self, kind: str) -> None:
+        if path := ask_save_path(self, "Export the plot", f"plot.{kind}", f"{kind.upper()} (*.{kind})"):
+            self.export(path)

@@ -1,0 +1,272 @@
+"""The main window, which hosts one workspace at a time."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QVBoxLayout, QWidget
+
+from femtolab.compute import Device, list_devices
+from femtolab.gui import theme
+from femtolab.gui.menus import Menus
+from femtolab.gui.messages import Banner, WindowLogHandler, make_log_view
+from femtolab.gui.runners import report
+from femtolab.gui.status_bar import StatusBar
+from femtolab.gui.toolbar import Toolbar
+from femtolab.gui.workspace import Workspace
+from femtolab.hooks import WorkspaceOffer
+from femtolab.plugin_registry import PluginRegistry
+from femtolab.session import Session, last_session_path
+
+log = logging.getLogger(__name__)
+
+_PANEL_WIDTH = 330
+_PLOT_HEIGHT = 215
+_RECENT_FILES = 10
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        report(error)
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, registry: PluginRegistry, device: Device, session: Session | None = None) -> None:
+        super().__init__()
+        self.setWindowTitle("femtolab")
+        self.setAcceptDrops(True)
+        self.setWindowIcon(theme.icon("femtolab"))
+        self.registry = registry
+        self.device = device
+        self.current: Workspace | None = None
+        self.recent_files: list[str] = []
+        self._devices = [device if d.index == device.index else d for d in list_devices()]
+        offers: list[WorkspaceOffer] = registry.collect("femtolab_workspaces")
+        self._offers = {offer.name: offer for offer in sorted(offers, key=lambda offer: offer.order)}
+        self._workspaces: dict[str, Workspace] = {}
+        self._docks: dict[str, list[QDockWidget]] = {}
+        self._unrestored: dict[str, dict[str, Any]] = {}  # state of workspaces not yet created
+
+        self._build_frame()
+        self._connect_log()
+        self.menus = Menus(self)
+        for record in registry.records:
+            if record.error:
+                log.warning("The plugin '%s' failed to load: %s", record.name, record.error)
+        self.resize(1280, 800)
+        self.recent_files = list(session.recent_files) if session else []
+        self.restore_session(session or Session())
+
+    def _build_frame(self) -> None:
+        self.toolbar = Toolbar(list(self._offers.values()), self._devices)
+        self.addToolBar(self.toolbar)
+        self.status = StatusBar()
+        self.setStatusBar(self.status)
+        self.banner = Banner()
+        self._views, self._panels = QStackedWidget(), QStackedWidget()
+        centre = QWidget()
+        column = QVBoxLayout(centre)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addWidget(self.banner)
+        column.addWidget(self._views, 1)
+        self.setCentralWidget(centre)
+        self.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+        self.setDockNestingEnabled(True)
+
+        self._panels.setMinimumWidth(_PANEL_WIDTH)
+        controls = self._add_dock("controls", "Controls", self._panels, Qt.DockWidgetArea.LeftDockWidgetArea)
+        controls.setTitleBarWidget(QWidget())
+        controls.toggleViewAction().setVisible(False)
+        self.resizeDocks([controls], [_PANEL_WIDTH], Qt.Orientation.Horizontal)
+        self.log_view = make_log_view()
+        self.log_dock = self._add_dock("log", "Log", self.log_view, Qt.DockWidgetArea.RightDockWidgetArea)
+        self.log_dock.hide()
+
+        self.banner.details.clicked.connect(self.log_dock.show)
+        self.toolbar.switcher.triggered.connect(self._switch)
+        self.toolbar.run.triggered.connect(self._run)
+        self.toolbar.step.triggered.connect(self._step)
+        self.toolbar.pause.triggered.connect(self._pause)
+        self.toolbar.stop.triggered.connect(self._stop)
+        self.status.cancel.clicked.connect(self._stop)
+        self.toolbar.device_box.setCurrentIndex(self.device.index)
+        self.toolbar.device_box.currentIndexChanged.connect(self._choose_device)
+        self.status.device.setText(self.device.name)
+
+    def _add_dock(self, name: str, title: str, widget: QWidget, area: Qt.DockWidgetArea) -> QDockWidget:
+        dock = QDockWidget(title, self)
+        dock.setObjectName(name)
+        dock.setWidget(widget)
+        self.addDockWidget(area, dock)
+        return dock
+
+    def _connect_log(self) -> None:
+        self._log_handler = WindowLogHandler()
+        self._log_handler.relay.record.connect(self._show_record)
+        logging.getLogger().addHandler(self._log_handler)
+        logging.getLogger("femtolab").setLevel(logging.INFO)
+
+    def _show_record(self, level: int, message: str, full_text: str) -> None:
+        self.log_view.appendPlainText(full_text)
+        if level >= logging.WARNING:
+            self.banner.show_message(level, message)
+        else:
+            self.status.showMessage(message, 15000)
+
+    # Workspaces
+
+    def open_workspaces(self) -> dict[str, Workspace]:
+        return dict(self._workspaces)
+
+    def current_docks(self) -> list[QDockWidget]:
+        return [*self._docks.get(self._current_name(), []), self.log_dock]
+
+    def show_workspace(self, name: str) -> Workspace | None:
+        if name not in self._workspaces:
+            with _reporting():
+                self._create(name)
+        workspace = self._workspaces.get(name)
+        if workspace is not None and workspace is not self.current:
+            self.current = workspace
+            self._panels.setCurrentWidget(workspace.panel)
+            self._views.setCurrentWidget(workspace.view)
+            self._show_current_docks()
+        for action in self.toolbar.switcher.actions():
+            action.setChecked(action.data() == self._current_name())
+        self._follow_job()
+        return workspace
+
+    def _show_current_docks(self) -> None:
+        for name, docks in self._docks.items():
+            for dock in docks:
+                dock.setVisible(name == self._current_name())
+                dock.toggleViewAction().setVisible(name == self._current_name())
+
+    def _current_name(self) -> str:
+        return next((name for name, w in self._workspaces.items() if w is self.current), "")
+
+    def _create(self, name: str) -> None:
+        workspace = self._offers[name].create(self)
+        self._panels.addWidget(workspace.panel)
+        self._views.addWidget(workspace.view)
+        workspace.setParent(self)
+        workspace.job.changed.connect(self._follow_job)
+        self._workspaces[name] = workspace
+        docks = self._docks[name] = [
+            self._add_dock(f"{name}/{title}", title, plot, Qt.DockWidgetArea.BottomDockWidgetArea)
+            for title, plot in workspace.plots.items()
+        ]
+        if not all([self.restoreDockWidget(dock) for dock in docks]):  # noqa: C419  (restore every one)
+            self.resizeDocks(docks, [_PLOT_HEIGHT] * len(docks), Qt.Orientation.Vertical)
+        if name in self._unrestored:
+            workspace.restore_state(self._unrestored.pop(name))
+
+    def _switch(self, action: QAction) -> None:
+        self.show_workspace(action.data())
+
+    def _choose_device(self, index: int) -> None:
+        self.device = self._devices[index]
+        self.status.device.setText(self.device.name)
+        for workspace in self._workspaces.values():
+            with _reporting():
+                workspace.device_changed()
+
+    # Jobs
+
+    def _follow_job(self) -> None:
+        self.toolbar.follow(self.current)
+        self.status.follow(self.current.job if self.current else None)
+
+    def _run(self) -> None:
+        self._start(single_step=False)
+
+    def _step(self) -> None:
+        self._start(single_step=True)
+
+    def _start(self, single_step: bool) -> None:
+        if self.current is None:
+            return
+        pause_when = self.current.ends_step if single_step else None
+        with _reporting():
+            if self.current.job.active:
+                self.current.job.resume(pause_when)
+            else:
+                self.banner.hide()
+                if (results := self.current.make_job()) is not None:
+                    self.current.job.start(results, pause_when)
+        self._follow_job()
+
+    def _pause(self) -> None:
+        if self.current:
+            self.current.job.pause()
+            self._follow_job()
+
+    def _stop(self) -> None:
+        if self.current:
+            self.current.job.cancel()
+
+    # Files and stored state
+
+    def open_file(self, path: Path) -> None:
+        self.banner.hide()
+        with _reporting():
+            path = path.resolve()
+            workspace = self.show_workspace(self.registry.opener_for(path).workspace)
+            if workspace is not None:
+                workspace.open(path)
+                self.recent_files = list(dict.fromkeys([str(path), *self.recent_files]))[:_RECENT_FILES]
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        for url in event.mimeData().urls():
+            if url.isLocalFile():
+                self.open_file(Path(url.toLocalFile()))
+
+    def session(self) -> Session:
+        states = dict(self._unrestored)
+        for name, workspace in self._workspaces.items():
+            with _reporting():
+                states[name] = workspace.save_state()
+        return Session(
+            current=self._current_name(),
+            device=self.device.fingerprint,
+            geometry=self.saveGeometry().toBase64().toStdString(),
+            layout=self.saveState().toBase64().toStdString(),
+            recent_files=self.recent_files,
+            workspaces=states,
+        )
+
+    def restore_session(self, session: Session) -> None:
+        self.restoreGeometry(QByteArray.fromBase64(session.geometry.encode()))
+        self.restoreState(QByteArray.fromBase64(session.layout.encode()))
+        self._unrestored = dict(session.workspaces)
+        for name in self._workspaces.keys() & self._unrestored.keys():
+            with _reporting():
+                self._workspaces[name].restore_state(self._unrestored.pop(name))
+        self._follow_job()
+        if self._offers:
+            self.show_workspace(
+                session.current if session.current in self._offers else next(iter(self._offers))
+            )
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        with _reporting():
+            self.session().save(last_session_path())
+        for workspace in self._workspaces.values():
+            workspace.job.cancel()
+        for workspace in self._workspaces.values():
+            with _reporting():
+                workspace.close()
+        logging.getLogger().removeHandler(self._log_handler)
+        super().closeEvent(event)

@@ -1,0 +1,92 @@
+"""The menu bar."""
+
+from __future__ import annotations
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtGui import QGuiApplication, QKeySequence
+from PySide6.QtWidgets import QFileDialog, QMessageBox
+
+from femtolab import __version__
+from femtolab.errors import InputError
+from femtolab.folders import replacing
+from femtolab.gui.live_plot import ask_save_path
+
+if TYPE_CHECKING:
+    from femtolab.gui.main_window import MainWindow
+
+log = logging.getLogger(__name__)
+
+
+class Menus(QObject):
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._window = window
+        bar, toolbar = window.menuBar(), window.toolbar
+        toolbar.open.triggered.connect(self._ask_open)
+
+        self.file = bar.addMenu("&File")
+        self.file.addAction(toolbar.open)
+        self.recent = self.file.addMenu("Open &recent")
+        self.recent.aboutToShow.connect(self._list_recent)
+        self.file.addSeparator()
+        self.save_settings = self.file.addAction("Save &settings as TOML…", self._save_settings)
+        self.copy_script = self.file.addAction("Copy as &Python script", self._copy_script)
+        self.file.addSeparator()
+        self.file.addAction("&Quit", QKeySequence("Ctrl+Q"), window.close)
+
+        self.job = bar.addMenu("&Job")
+        self.job.addActions([toolbar.run, toolbar.pause, toolbar.step, toolbar.stop])
+
+        self.view = bar.addMenu("&View")
+        self.view.aboutToShow.connect(self._list_docks)
+
+        self.help = bar.addMenu("&Help")
+        self.help.addAction("&About femtolab and its plugins", self._about)
+
+    def _ask_open(self) -> None:
+        recent = self._window.recent_files
+        folder = str(Path(recent[0]).parent) if recent else ""
+        for name in QFileDialog.getOpenFileNames(self._window, "Open", folder)[0]:
+            self._window.open_file(Path(name))
+
+    def _list_recent(self) -> None:
+        self.recent.clear()
+        for name in self._window.recent_files:
+            self.recent.addAction(name.replace("&", "&&"), partial(self._window.open_file, Path(name)))
+        if self.recent.isEmpty():
+            self.recent.addAction("No recent files").setEnabled(False)
+
+    def _list_docks(self) -> None:
+        self.view.clear()
+        self.view.addActions(self._window.toolbar.switcher.actions())
+        self.view.addSeparator()
+        self.view.addActions([dock.toggleViewAction() for dock in self._window.current_docks()])
+
+    def _save_settings(self) -> None:
+        text = self._window.current.settings_toml() if self._window.current else None
+        if text is None:
+            raise InputError("This workspace has no settings to save yet.")
+        if path := ask_save_path(self._window, "Save settings", "settings.toml", "TOML (*.toml)"):
+            with replacing(path) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+            log.info("Saved %s", path)
+
+    def _copy_script(self) -> None:
+        script = self._window.current.script() if self._window.current else None
+        if script is None:
+            raise InputError("This workspace has nothing to script yet.")
+        QGuiApplication.clipboard().setText(script)
+        log.info("The script is on the clipboard")
+
+    def _about(self) -> None:
+        plugins = [f"{r.name} {r.version}: {r.error or 'loaded'}" for r in self._window.registry.records]
+        box = QMessageBox(self._window, textFormat=Qt.TextFormat.PlainText)
+        box.setWindowTitle("About femtolab")
+        box.setText("\n".join([f"femtolab {__version__}, a workbench for OpenCL computing", "", *plugins]))
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.open()

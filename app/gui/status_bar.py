@@ -1,0 +1,55 @@
+"""The status bar: device, rate, progress with the time left, and a cancel button."""
+
+import time
+
+from PySide6.QtWidgets import QProgressBar, QStatusBar, QToolButton
+
+from femtolab.gui import theme
+from femtolab.gui.runners import JobRunner
+from femtolab.jobs import Progress
+
+_BAR_STEPS = 1000
+
+
+class StatusBar(QStatusBar):
+    def __init__(self) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self.rate = theme.plain_label(wrap=False)
+        self.bar = QProgressBar()
+        self.bar.setFixedWidth(210)
+        self.cancel = QToolButton()
+        self.cancel.setText("Cancel")
+        self.device = theme.plain_label(wrap=False)
+        self.device.setContentsMargins(12, 0, 8, 0)
+        for widget in (self.rate, self.bar, self.cancel, self.device):
+            self.addPermanentWidget(widget)
+        self._first_seen: tuple[float, float] | None = None
+        self.follow(None)
+
+    def follow(self, job: JobRunner | None) -> None:
+        active = job is not None and job.active
+        self.bar.setVisible(active)
+        self.cancel.setVisible(active)
+        progress = job.progress if job else None
+        self.rate.setText("Paused" if job and job.paused else progress.rate_text if progress else "")
+        if not (job and active and progress and progress.total):
+            self._first_seen = None
+            self.bar.setRange(0, 0)
+            return
+        self.bar.setRange(0, _BAR_STEPS)
+        self.bar.setValue(round(_BAR_STEPS * progress.done / progress.total))
+        if job.paused:
+            self._first_seen = None
+        self.bar.setFormat(f"%p%{self._time_left(progress, progress.total)}")
+
+    def _time_left(self, progress: Progress, total: float) -> str:
+        now = time.monotonic()
+        if self._first_seen is None or progress.done < self._first_seen[1]:
+            self._first_seen = now, progress.done
+        then, done_then = self._first_seen
+        if now - then < 1 or progress.done <= done_then:
+            return ""
+        seconds = (total - progress.done) * (now - then) / (progress.done - done_then)
+        if seconds < 100:
+            return f", {seconds:.0f} s left"
+        return f", {seconds / 60:.0f} min left" if seconds < 6000 else f", {seconds / 3600:.1f} h left"

@@ -1,0 +1,44 @@
+"""Colours and icons that follow the system's light or dark palette."""
+
+from importlib import resources
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QIcon, QPainter, QPalette, QPixmap
+from PySide6.QtSvg import QSvgRenderer
+from PySide6.QtWidgets import QApplication, QLabel
+
+# Okabe and Ito's colours, which stay distinct under colour blindness and on both backgrounds.
+SERIES_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a900", "#888888")
+
+
+def series_colour(index: int) -> QColor:
+    return QColor(SERIES_COLOURS[index % len(SERIES_COLOURS)])
+
+
+def background() -> QColor:
+    return QApplication.palette().color(QPalette.ColorRole.Base)
+
+
+def foreground() -> QColor:
+    return QApplication.palette().color(QPalette.ColorRole.Text)
+
+
+def error_colour() -> QColor:
+    return QColor("#ff8a80" if background().lightness() < 128 else "#b3261e")
+
+
+def icon(name: str) -> QIcon:
+    """One of `resources/icons`, drawn in the text colour."""
+    text = (resources.files("femtolab.resources") / "icons" / f"{name}.svg").read_text(encoding="utf-8")
+    pixmap = QPixmap(128, 128)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        QSvgRenderer(text.replace("currentColor", foreground().name()).encode()).render(painter)
+    return QIcon(pixmap)
+
+
+def plain_label(text: str = "", wrap: bool = True) -> QLabel:
+    """A label that shows users' text as it is, never as markup."""
+    label = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return label

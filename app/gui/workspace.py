@@ -1,0 +1,139 @@
+"""The base class of what a plugin puts in the window."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Protocol
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from femtolab.compute import Device
+from femtolab.compute.workloads import Tuning, Workload, tune
+from femtolab.errors import InputError
+from femtolab.gui.form import SettingsPanel
+from femtolab.gui.runners import JobRunner
+from femtolab.plugin_registry import PluginRegistry
+
+__all__ = ["Workbench", "Workspace"]
+
+log = logging.getLogger(__name__)
+
+
+class Workbench(Protocol):
+    """What a workspace may ask of the window."""
+
+    device: Device
+    registry: PluginRegistry
+
+    def open_file(self, path: Path) -> None:
+        """Open a file in whichever workspace recognises it."""
+
+    def open_workspaces(self) -> dict[str, "Workspace"]:
+        """The workspaces created so far, by name."""
+
+    def show_workspace(self, name: str) -> "Workspace | None":
+        """Switch to a workspace, creating it if need be; None if that failed."""
+
+
+class Workspace(QObject):
+    """A control panel, a main view and live plots. Every method is called on the GUI thread.
+
+    A subclass sets `panel` and `view`, and `plots` if it has any, in its constructor, and overrides
+    what it supports. To tell the user something, log it: warnings and errors appear in the banner,
+    info messages in the status bar. Exceptions are caught and shown.
+    """
+
+    panel: QWidget
+    view: QWidget
+
+    def __init__(self, workbench: Workbench) -> None:
+        super().__init__()
+        self.workbench = workbench
+        #: Docks below the view, by title.
+        self.plots: dict[str, QWidget] = {}
+        #: The job that the toolbar and the status bar follow.
+        self.job = JobRunner(self)
+        self.job.result.connect(self._take_result)
+        self.job.ended.connect(self._announce_tuning)
+        self._tuning: Tuning | None = None
+        self._is_tuning = False
+
+    def make_job(self) -> Iterable[Any] | None:
+        """The generator that Run starts. Its body runs on a worker thread and must not touch widgets."""
+        return None
+
+    def show_result(self, result: Any) -> None:
+        """Draw the newest result of the job."""
+
+    def ends_step(self, result: Any) -> bool:
+        """Whether Step pauses after this result. Called on the worker thread."""
+        return True
+
+    def can_run(self) -> bool:
+        """Whether Run and Step are enabled. Emit `job.changed` when the answer changes."""
+        return type(self).make_job is not Workspace.make_job
+
+    def open(self, path: Path) -> None:
+        """Open a file that this workspace's `FileOpener` recognised."""
+        raise InputError(f"This workspace cannot open {path.name}.")
+
+    def files(self) -> list[Path]:
+        """The files that `save_state` names, so that a session can ask for those that have moved."""
+        return []
+
+    def device_changed(self) -> None:
+        """The user chose another `workbench.device`. A job that is running keeps the one that it has."""
+
+    def workload(self) -> Workload | None:
+        """The current problem, for the tuner."""
+        return None
+
+    def plan_changed(self) -> None:
+        """A new winner has been remembered for `workload()`."""
+
+    def script(self) -> str | None:
+        """A Python script that reproduces the current result."""
+        return None
+
+    def settings_toml(self) -> str | None:
+        """The current settings as a TOML file."""
+        return self.panel.form.value().to_toml() if isinstance(self.panel, SettingsPanel) else None
+
+    def save_state(self) -> dict[str, Any]:
+        """What survives a restart or goes into a session, as values that JSON can hold."""
+        if isinstance(self.panel, SettingsPanel):
+            return {"settings": self.panel.form.last_valid.to_dict()}
+        return {}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        """Take what `save_state` gave, in this or any earlier release."""
+        if isinstance(self.panel, SettingsPanel) and "settings" in state:
+            self.panel.form.set_value(self.panel.form.model.from_dict(state["settings"]))
+
+    def close(self) -> None:
+        """Stop threads and close files. An override calls this too."""
+        self.job.close()
+
+    def tune(self) -> None:
+        """Tune `workload()` as this workspace's job, remember the winner and call `plan_changed`."""
+        if self.job.active:
+            raise InputError("Stop the job that is running before you tune.")
+        workload = self.workload()
+        if workload is None:
+            raise InputError("There is nothing to tune yet.")
+        self._is_tuning, self._tuning = True, None
+        self.job.start(tune(workload, self.workbench.device))
+
+    def _take_result(self, result: Any) -> None:
+        if self._is_tuning and isinstance(result, Tuning):
+            self._tuning = result
+        else:
+            self.show_result(result)
+
+    def _announce_tuning(self, completed: bool) -> None:
+        was_tuning, self._is_tuning = self._is_tuning, False
+        if was_tuning and completed and self._tuning and self._tuning.best is not None:
+            plan = ", ".join(f"{name} {value}" for name, value in self._tuning.best.items())
+            log.info("Tuned: %.2f times the default plan's speed, with %s", self._tuning.speed_up or 1, plan)
+            self.plan_changed()

@@ -1,0 +1,92 @@
+"""Everything that a plugin can contribute.
+
+A plugin is a module named in the `femtolab` entry-point group, with functions marked `@hookimpl`.
+It is imported by every command, `--help` included, so it imports NumPy, OpenCL and Qt only inside functions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    import typer
+
+    from femtolab.compute import Device
+    from femtolab.compute.workloads import Tuning, Workload
+    from femtolab.gui.workspace import Workbench, Workspace
+
+__all__ = ["FileOpener", "WorkloadOffer", "WorkspaceOffer", "hookimpl"]
+
+hookimpl = pluggy.HookimplMarker("femtolab")
+_hookspec = pluggy.HookspecMarker("femtolab")
+
+
+@dataclass(frozen=True)
+class WorkspaceOffer:
+    """A control panel with its views. `create` is called on the GUI thread when it is first shown."""
+
+    name: str
+    title: str
+    create: Callable[[Workbench], Workspace]
+    order: int = 100
+
+
+@dataclass(frozen=True)
+class FileOpener:
+    """Sends files to `Workspace.open` of the workspace with this name.
+
+    `recognises` looks at a little of the content and answers quickly. Where several openers
+    recognise a file, the highest `priority` wins; a viewer of any HDF5 file has a low one.
+    """
+
+    workspace: str
+    description: str
+    recognises: Callable[[Path], bool]
+    priority: int = 50
+
+
+@dataclass(frozen=True)
+class WorkloadOffer:
+    """A typical problem of the plugin, for tuning when none is open."""
+
+    name: str
+    title: str
+    create: Callable[[Device], Workload]
+
+
+@_hookspec
+def femtolab_workspaces() -> Sequence[WorkspaceOffer]:
+    """Called once when the window starts."""
+    raise NotImplementedError
+
+
+@_hookspec
+def femtolab_commands() -> Sequence[typer.Typer]:
+    """Called by the command line. Each named `Typer` becomes `femtolab NAME ...`."""
+    raise NotImplementedError
+
+
+@_hookspec
+def femtolab_file_openers() -> Sequence[FileOpener]:
+    """Called when the user opens a file."""
+    raise NotImplementedError
+
+
+@_hookspec
+def femtolab_workloads() -> Sequence[WorkloadOffer]:
+    """Called by a tuner to list what it can tune."""
+    raise NotImplementedError
+
+
+@_hookspec(firstresult=True)
+def femtolab_tune(workload: Workload, device: Device, seconds: float) -> Iterator[Tuning] | None:
+    """Search for the fastest correct plan within about `seconds`, yielding after each trial.
+
+    The last item holds the winner. The host, not the tuner, stores it.
+    """
+    raise NotImplementedError

@@ -1,0 +1,107 @@
+"""Long work is a generator. A `Job` drives one on a worker thread, and keeps only its newest result."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a job is. A job yields this, or results with this as their `progress` attribute."""
+
+    done: float
+    total: float | None = None
+    unit: str = ""
+    per_second: float | None = None
+
+    @property
+    def rate_text(self) -> str:
+        if not self.per_second:
+            return ""
+        rate = f"{self.per_second:,.0f}" if self.per_second >= 100 else f"{self.per_second:.3g}"
+        return f"{rate} {self.unit}/s"
+
+
+def progress_of(result: object) -> Progress | None:
+    progress = getattr(result, "progress", result)
+    return progress if isinstance(progress, Progress) else None
+
+
+def finish(results: Iterable[T]) -> T:
+    """Drive a job to its end on this thread and return its last result."""
+    return deque(results, maxlen=1).pop()
+
+
+class Job(Generic[T]):
+    """Every method may be called from any thread. Pausing and cancelling take effect at the next yield.
+
+    `pause_when` makes the job start as a single step: see `resume`.
+    """
+
+    def __init__(self, results: Iterable[T], pause_when: Callable[[T], bool] | None = None) -> None:
+        self.error: BaseException | None = None
+        self.cancelled = False
+        self._pause_when = pause_when
+        self._may_run = threading.Event()
+        self._may_run.set()
+        self._lock = threading.Lock()
+        self._newest: list[T] = []
+        # A daemon, so that a kernel that never returns cannot keep the process alive.
+        self._thread = threading.Thread(target=self._drive, args=(results,), name="femtolab-job", daemon=True)
+        self._thread.start()
+
+    @property
+    def finished(self) -> bool:
+        return not self._thread.is_alive()
+
+    @property
+    def paused(self) -> bool:
+        return not self._may_run.is_set()
+
+    def take(self) -> list[T]:
+        """The newest result that has not been taken, as a list of one or none."""
+        with self._lock:
+            newest, self._newest = self._newest, []
+        return newest
+
+    def pause(self) -> None:
+        with self._lock:
+            if not self.cancelled:
+                self._may_run.clear()
+
+    def resume(self, pause_when: Callable[[T], bool] | None = None) -> None:
+        """Go on, to the end or up to the first result for which `pause_when` is true."""
+        with self._lock:
+            self._pause_when = pause_when
+            self._may_run.set()
+
+    def cancel(self) -> None:
+        """Close the generator on its own thread, so that its `finally` clauses run."""
+        with self._lock:
+            self.cancelled = True
+            self._may_run.set()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        self._thread.join(seconds)
+        return self.finished
+
+    def _drive(self, results: Iterable[T]) -> None:
+        try:
+            try:
+                for result in results:
+                    with self._lock:
+                        self._newest = [result]
+                        if self._pause_when and not self.cancelled and self._pause_when(result):
+                            self._may_run.clear()
+                    self._may_run.wait()
+                    if self.cancelled:
+                        break
+            finally:
+                if isinstance(results, Generator):
+                    results.close()
+        except BaseException as error:
+            self.error = error

@@ -1,0 +1,167 @@
+"""One typed description of a job: the Python argument, the TOML file, the form and the stored record."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, get_args, get_origin
+
+import tomli_w
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails, PydanticUndefined
+
+from femtolab.errors import InputError
+from femtolab.folders import replacing
+
+__all__ = ["Settings", "any_case", "setting"]
+
+MAX_TOML_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """How the form shows a field."""
+
+    unit: str = ""
+    advanced: bool = False
+    slider: tuple[float, float] | None = None
+    logarithmic: bool = False
+
+
+def setting(
+    default: Any = PydanticUndefined,
+    *,
+    help: str,
+    label: str | None = None,
+    unit: str = "",
+    advanced: bool = False,
+    slider: tuple[float, float] | None = None,
+    logarithmic: bool = False,
+    **bounds: Any,
+) -> Any:
+    """A field of a `Settings` model. `bounds` are pydantic's: gt, ge, lt, le, min_length, max_length.
+
+    `advanced` fields are folded away in the form. `slider` is the range of a slider beside the number.
+    """
+    field = Field(default, description=help, title=label, **bounds)
+    field.metadata.append(Presentation(unit, advanced, slider, logarithmic))
+    return field
+
+
+def presentation_of(field: FieldInfo) -> Presentation:
+    return next((item for item in field.metadata if isinstance(item, Presentation)), Presentation())
+
+
+def any_case(tag: str) -> BeforeValidator:
+    """For `Annotated[A | B, Field(discriminator=tag), any_case(tag)]`: the tag may be in any letter case."""
+
+    def lower_tag(value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        return dict((tag, str(v).lower()) if key.lower() == tag else (key, v) for key, v in value.items())
+
+    return BeforeValidator(lower_tag)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    names = list(known)
+    nearest = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Known names: {', '.join(names)}."
+
+
+class Settings(BaseModel):
+    """Immutable, validated settings. Keys and choices match in any letter case; unknown keys are errors."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_spelling(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        names = {name.lower(): name for name in cls.model_fields}
+        matched: dict[str, Any] = {}
+        for key, value in given.items():
+            name = names.get(str(key).lower())
+            if name is None:
+                raise ValueError(f"unknown key '{key}'. {suggestion(str(key), names.values())}")
+            if name in matched:
+                raise ValueError(f"'{name}' is given twice")
+            annotation = cls.model_fields[name].annotation
+            if get_origin(annotation) is Literal and isinstance(value, str):
+                value = {str(c).lower(): c for c in get_args(annotation)}.get(value.lower(), value)
+            if annotation in (int, float) and isinstance(value, bool):
+                raise ValueError(f"'{name}' must be a number, not {str(value).lower()}")
+            matched[name] = value
+        return matched
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any], source: str = "") -> Self:
+        """Validate `values`, raising an `InputError` that names each bad key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            prefix = f"{source}: " if source else ""
+            raise InputError(prefix + explain(error)) from None
+
+    @classmethod
+    def from_toml(cls, path: str | Path) -> Self:
+        return cls.from_dict(read_toml(Path(path)), str(path))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that JSON and TOML can hold."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_dict())
+
+    def save(self, path: str | Path) -> None:
+        with replacing(Path(path)) as scratch:
+            scratch.write_text(self.to_toml(), encoding="utf-8")
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return self.from_dict(dict(self) | changes)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_TOML_BYTES:
+        raise InputError(f"{path} is over {MAX_TOML_BYTES >> 20} MiB, too large for a settings file.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} nests lists or tables too deeply.") from None
+
+
+def reason(problem: ErrorDetails) -> str:
+    """One validation problem in the user's terms."""
+    context = problem.get("ctx", {})
+    if problem["type"] == "value_error":
+        return str(context["error"])
+    if problem["type"] == "missing":
+        return "is required"
+    if problem["type"] == "union_tag_invalid":
+        known = context["expected_tags"].replace("'", "").split(", ")
+        return f"{context['discriminator']} cannot be '{context['tag']}'. {suggestion(context['tag'], known)}"
+    if problem["type"] == "union_tag_not_found":
+        return f"{context['discriminator']} is required"
+    given = repr(problem["input"])
+    message = problem["msg"].replace("Input should", "should").partition(", unable to parse")[0]
+    return f"{message} (got {given if len(given) <= 60 else given[:57] + '...'})"
+
+
+def explain(error: ValidationError) -> str:
+    lines: dict[str, str] = {}
+    for problem in error.errors():
+        # Parts such as "list[float]" name the branch of a union that was tried, and mean nothing to users.
+        parts = [p for p in problem["loc"] if isinstance(p, int) or p.isidentifier()]
+        place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in parts)
+        lines.setdefault(place.lstrip("."), reason(problem))
+    return "\n".join(f"{place}: {text}" if place else text for place, text in list(lines.items())[:8])

@@ -1,0 +1,93 @@
+"""An immutable snapshot of particles: what the engine emits, files hold, and views and analyses take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Reals = NDArray[np.floating]
+Integers = NDArray[np.integer]
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """A cell in D dimensions. A sheared (Lees-Edwards) box has its x shift in `matrix[1, 0]`."""
+
+    matrix: Reals  #: (D, D); the rows are the edge vectors
+    origin: Reals  #: (D,); the lowest corner
+    periodic: tuple[bool, ...]
+
+    @classmethod
+    def centred(cls, edges: ArrayLike) -> "Box":
+        """A periodic box around the origin, from D lengths or a (D, D) matrix."""
+        given = np.array(edges, dtype=np.float64)
+        matrix = np.diag(given) if given.ndim == 1 else given
+        return cls(matrix, -matrix.sum(axis=0) / 2, (True,) * len(matrix))
+
+    @property
+    def lengths(self) -> Reals:
+        """The diagonal: the edge lengths of an orthorhombic or sheared box."""
+        return np.diagonal(self.matrix)
+
+    @property
+    def volume(self) -> float:
+        return abs(float(np.linalg.det(self.matrix)))
+
+    @property
+    def is_orthorhombic(self) -> bool:
+        tilts = self.matrix - np.diag(self.lengths)
+        return bool(np.abs(tilts).max() <= 1e-7 * np.abs(self.lengths).max())
+
+    def wrap(self, positions: Reals) -> tuple[Reals, Integers]:
+        """Positions inside the box, and the whole edges that were taken off them."""
+        fractions = (positions - self.origin) @ np.linalg.inv(self.matrix)
+        crossings = np.where(np.isfinite(fractions), np.floor(fractions), 0) * np.array(self.periodic)
+        return positions - crossings @ self.matrix, crossings.astype(np.int32)
+
+
+def _no_terms(particles: int) -> Integers:
+    return np.empty((0, particles + 1), np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Topology:
+    """Each row holds particle indices, then the type of the term. All count from 0."""
+
+    bonds: Integers = field(default_factory=lambda: _no_terms(2))
+    angles: Integers = field(default_factory=lambda: _no_terms(3))
+    dihedrals: Integers = field(default_factory=lambda: _no_terms(4))
+    molecules: Integers | None = None  #: (N,); each particle's molecule, or -1
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """N particles in D = 2 or 3 dimensions, always in the same order. Treat the arrays as read-only."""
+
+    positions: Reals  #: (N, D); any periodic image
+    box: Box | None
+    types: Integers  #: (N,); indices into `type_names`
+    type_names: tuple[str, ...]
+    step: int = 0
+    time: float | None = None
+    images: Integers | None = None  #: (N, D)
+    velocities: Reals | None = None
+    forces: Reals | None = None
+    masses: Reals | None = None
+    #: Further values with N rows, such as "potential_energy", "stress", "charge" and "diameter".
+    extras: Mapping[str, Reals] = field(default_factory=dict)
+    topology: Topology = field(default_factory=Topology)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def dimensions(self) -> int:
+        return self.positions.shape[1]
+
+    def unwrapped(self) -> Reals:
+        """Positions plus images, in float64."""
+        positions = self.positions.astype(np.float64)
+        if self.images is None or self.box is None:
+            return positions
+        return positions + self.images @ self.box.matrix

@@ -1,0 +1,1 @@
+"""Icons, presets and small tables."""
