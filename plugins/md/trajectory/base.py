@@ -1,0 +1,198 @@
+"""What every reader offers: frames on demand, and the scalars and settings stored beside them."""
+
+import operator
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from femtolab.errors import FemtolabError, InputError
+from femtolab.plugins.md.frame import Frame, Integers, Reals
+
+MAX_PARTICLES = 2**28
+MAX_ROWS = 2**28
+MAX_TYPES = 2**16
+#: What NumPy, h5py, gsd and gzip raise on meeting damaged content.
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OSError, RuntimeError, EOFError, OverflowError)
+
+
+@dataclass(frozen=True, eq=False)
+class Observable:
+    """One scalar against time. `times` is None if the file gives only steps."""
+
+    steps: Integers
+    times: Reals | None
+    values: Reals
+    unit: str = ""
+
+
+class LazyObservables(Mapping[str, Observable]):
+    """Reads a series each time that it is asked for, so that opening a long run costs nothing."""
+
+    def __init__(self, loaders: Mapping[str, Callable[[], Observable]]) -> None:
+        self._loaders = loaders
+
+    def __getitem__(self, name: str) -> Observable:
+        return self._loaders[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._loaders
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._loaders)
+
+    def __len__(self) -> int:
+        return len(self._loaders)
+
+
+class Trajectory(ABC):
+    """A sequence of `Frame`s, each read when it is indexed. Any thread may call any method."""
+
+    format: str
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.observables: Mapping[str, Observable] = {}
+        #: By quantity: length, time, velocity, force, mass, energy. Empty for reduced or unknown units.
+        self.units: dict[str, str] = {}
+        #: For a femtolab run: its settings, plan and device.
+        self.metadata: dict[str, Any] = {}
+        #: The changes made while a femtolab run was going, oldest first.
+        self.events: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
+        self._steps: Integers = np.empty(0, np.int64)
+        self._times: Reals | None = None
+        self._lock = threading.RLock()
+        self._closed = False
+
+    @property
+    def steps(self) -> Integers:
+        """The step of each frame; its index, if the file has no steps."""
+        return self._steps
+
+    @property
+    def times(self) -> Reals | None:
+        """The time of each frame, or None if the file does not say."""
+        return self._times
+
+    @property
+    def settings(self) -> dict[str, Any] | None:
+        """The settings of the femtolab run that wrote the file."""
+        return self.metadata.get("settings")
+
+    @property
+    def is_being_written(self) -> bool:
+        """Whether a femtolab run has the file open for writing now."""
+        return False
+
+    @property
+    def name(self) -> str:
+        return str(self.path or "The run in memory")
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, index: int) -> Frame:
+        index = operator.index(index)
+        with self._lock:
+            if self._closed:
+                raise InputError(f"{self.name} is closed.")
+            position = index + len(self) if index < 0 else index
+            if position < 0 or not self._has_frame(position):
+                raise IndexError(f"{self.name} has {len(self)} frames, so there is no frame {index}.")
+            try:
+                return self._read(position)
+            except FemtolabError:
+                raise
+            except DAMAGE as error:
+                raise InputError(f"{self.name}: frame {position} cannot be read: {error}") from error
+
+    def __iter__(self) -> Iterator[Frame]:
+        return (self[index] for index in range(len(self)))
+
+    def refresh(self) -> bool:
+        """Take in what has been written since the file was opened. True if there is anything new."""
+        return False
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _has_frame(self, index: int) -> bool:
+        return index < len(self)
+
+    def _time_of(self, index: int) -> float | None:
+        return None if self._times is None else float(self._times[index])
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    @abstractmethod
+    def _read(self, index: int) -> Frame: ...
+
+    @abstractmethod
+    def _release(self) -> None: ...
+
+
+def number_types(labels: ArrayLike) -> tuple[Integers, tuple[str, ...]]:
+    """Indices and names from each particle's label. Numbers sort as numbers, and names alphabetically."""
+    found, types = np.unique(np.asarray(labels), return_inverse=True)
+    names = [str(label) for label in found]
+    if found.dtype.kind in "UO" and all(name.isdecimal() for name in names):
+        order = np.argsort([int(name) for name in names])
+        names, types = [names[place] for place in order], np.argsort(order)[types]
+    return types.astype(np.int32), tuple(names)
+
+
+def lettered(types: Integers) -> tuple[str, ...]:
+    """Names for types that count from 0: A, B, and so on."""
+    count = int(types.max(initial=0)) + 1
+    if types.min(initial=0) < 0 or count > MAX_TYPES:
+        raise ValueError(f"particle types must lie between 0 and {MAX_TYPES - 1}")
+    return tuple(chr(ord("A") + index) if count <= 26 else str(index) for index in range(count))
+
+
+def check_size(count: int, limit: int, what: str) -> int:
+    if not 0 <= count <= limit:
+        raise ValueError(f"it claims {count:,} {what}, and the limit is {limit:,}")
+    return count
+
+
+def readable_prefix(count: int, read: Callable[[int], object]) -> int:
+    """How many of the first `count` items can be read, given that the damage is all at the end."""
+    good, bad = 0, count + 1
+    trial = count
+    while trial > good:
+        try:
+            read(trial - 1)
+            good = trial
+        except DAMAGE:
+            bad = trial
+        trial = (good + bad) // 2
+    return good
+
+
+def rows_of(ids: Integers, wanted: Integers) -> Integers:
+    """Where each wanted id is in the sorted `ids`."""
+    rows = np.searchsorted(ids, wanted).clip(max=len(ids) - 1)
+    if (missing := wanted[ids[rows] != wanted]).size:
+        raise ValueError(f"there is no particle with id {missing[0]}")
+    return rows.astype(np.int32)
+
+
+def texts(values: Sequence[Any] | Any) -> list[str]:
+    """HDF5 strings, which come as bytes or as text, alone or in an array."""
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in np.ravel(values)]

@@ -1,0 +1,398 @@
+"""Writing H5MD so that a kill or a full disk at any moment costs only what was not yet committed."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from h5py import h5f, h5p, h5s
+from numpy.typing import ArrayLike, NDArray
+
+from femtolab.errors import FemtolabError, InputError
+from femtolab.folders import replacing
+from femtolab.plugins.md.frame import Frame
+from femtolab.plugins.md.trajectory import superblock
+from femtolab.plugins.md.trajectory.base import DAMAGE, Trajectory
+from femtolab.plugins.md.trajectory.claim import Claim, in_use, is_claimed
+from femtolab.plugins.md.trajectory.h5md import H5mdTrajectory
+from femtolab.plugins.md.trajectory.hdf5_view import Hdf5View
+from femtolab.plugins.md.trajectory.layout import (
+    OWN,
+    PARTICLES,
+    Counts,
+    Layout,
+    create_structure,
+    read_counts,
+    read_record,
+    values_of,
+)
+
+MAX_STATE_BYTES = 2**14
+_PAGE = 4096
+_INDEX_MARGIN = 2**17  # room for HDF5's own indices to grow during one append
+# Pages keep each small piece of metadata inside one write that a kill cannot tear.
+_CREATION = {"libver": ("v110", "v110"), "fs_strategy": "page", "fs_page_size": _PAGE, "rdcc_nbytes": 0}
+
+
+@dataclass(frozen=True, eq=False)
+class Restart:
+    """All that a run needs to go on. The arrays keep their names, shapes and types throughout a file."""
+
+    arrays: Mapping[str, NDArray[Any]]
+    state: Mapping[str, Any] = field(default_factory=dict)
+
+
+class _Column:
+    """A dataset that grows by rows, written through h5py's low level, which is ten times quicker."""
+
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self._id = dataset.id
+        self._dtype = dataset.dtype
+        self._row = dataset.shape[1:]
+        self._type = dataset.id.get_type()
+        self.chunk_bytes = math.prod(dataset.chunks) * dataset.dtype.itemsize
+        self.row_rank = len(self._row)
+
+    def conform(self, values: ArrayLike, rows: int) -> NDArray[Any]:
+        return np.ascontiguousarray(values, self._dtype).reshape(rows, *self._row)
+
+    def write(self, start: int, values: NDArray[Any]) -> None:
+        self.resize(start + len(values))
+        space = self._id.get_space()
+        space.select_hyperslab((start,) + (0,) * self.row_rank, values.shape)
+        self._id.write(h5s.create_simple(values.shape), space, values, self._type)
+
+    def resize(self, rows: int) -> None:
+        self._id.set_extent((rows, *self._row))
+
+
+class TrajectoryWriter:
+    """Append frames and scalars, then `commit`. Use it from one thread at a time.
+
+    A new file takes its name at the first commit. Whatever is not committed is dropped on closing.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        """Use `create` or `resume`."""
+        self.path = path
+        self.metadata: dict[str, Any] = {}
+        self.events: list[dict[str, Any]] = []
+        #: After `resume`: the state stored by the last commit that had one.
+        self.restart: Restart | None = None
+        self._committed = self._written = Counts()
+        self._scratch: Path | None = None
+        self._claim: Claim | None = None
+        self._file: Any = None
+        self._closed = False
+
+    @classmethod
+    def create(
+        cls, path: Path | None, first: Frame, layout: Layout, metadata: Mapping[str, Any] | None = None
+    ) -> Self:
+        """A file for frames like `first`, which is not itself appended. With no path it lives in memory."""
+        writer = cls(path)
+        writer.metadata = dict(metadata or {})
+        if path and is_claimed(path):
+            raise in_use(path)
+        with writer._closing_on_failure():
+            if path is None:
+                writer._file = h5py.File(uuid.uuid4().hex, "w", "core", backing_store=False, **_CREATION)
+            else:
+                writer._scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+                writer._scratch.touch()
+                writer._claim = Claim(writer._scratch)
+                fixed = [first.positions, *first.extras.values(), *vars(first.topology).values()]
+                size = 2 * _INDEX_MARGIN + 2 * sum(a.nbytes for a in fixed if a is not None)
+                writer._claim.reserve(0, size)  # HDF5 empties the file, so this only finds a full disk early
+                writer._file = h5py.File(writer._scratch, "w", locking=False, **_CREATION)
+                writer._claim.reserve(0, size)
+            create_structure(writer._file, first, layout, writer.metadata)
+            writer._find_columns()
+        return writer
+
+    @classmethod
+    def resume(cls, path: Path) -> Self:
+        """Reopen a finished, killed or starved run, cut back to its last commit."""
+        writer = cls(path)
+        writer._claim = Claim(path)
+        try:
+            writer._load_last_commit(path)
+        except BaseException:
+            writer._claim.release()
+            raise
+        with writer._closing_on_failure():
+            _mend(path)
+            writer._open_shared(path)
+            writer._drop_uncommitted()
+        return writer
+
+    @property
+    def finished_blocks(self) -> int:
+        return self._committed.blocks
+
+    def append_frames(
+        self,
+        steps: ArrayLike,
+        times: ArrayLike | None,
+        edges: ArrayLike | None,
+        elements: Mapping[str, ArrayLike],
+    ) -> None:
+        """F frames. `edges` is (F, D) or (F, D, D); `elements` has (F, N, ...) for each one in the layout."""
+        given = {"step": steps, "time": times, "box/edges": edges, **elements}
+        if "box/edges" in self._frames:
+            boxes = np.asarray(edges)
+            if boxes.ndim == 3 and self._frames["box/edges"].row_rank == 1:
+                given["box/edges"] = np.diagonal(boxes, axis1=1, axis2=2)
+            elif boxes.ndim == 2 and self._frames["box/edges"].row_rank == 2:
+                given["box/edges"] = boxes[:, :, None] * np.eye(boxes.shape[1])
+        frames = self._append(self._frames, self._written.frames, given, np.size(steps))
+        self._written = self._written._replace(frames=frames)
+
+    def append(self, frames: Sequence[Frame]) -> None:
+        """The same from `Frame`s."""
+        boxes = [frame.box for frame in frames if frame.box]
+        elements: dict[str, Any] = {"box/offset": [box.origin for box in boxes]}
+        for name in self._frames.keys() - {"step", "time", "box/edges", "box/offset"}:
+            rows = [values_of(frame, name) for frame in frames]
+            if name == "image":
+                rows = [np.zeros(frames[0].positions.shape, np.int32) if r is None else r for r in rows]
+            if any(row is None for row in rows):
+                raise InputError(f"Some frames have '{name}' and some do not.")
+            elements[name] = rows
+        times: Any = [frame.time for frame in frames]
+        self.append_frames([frame.step for frame in frames], times, [box.matrix for box in boxes], elements)
+
+    def append_scalars(
+        self, steps: ArrayLike, times: ArrayLike | None, values: Mapping[str, ArrayLike]
+    ) -> None:
+        """R rows: `values` has (R,) for each observable in the layout."""
+        given = {"step": steps, "time": times} | {f"/{name}": column for name, column in values.items()}
+        rows = self._append(self._scalars, self._written.rows, given, np.size(steps))
+        self._written = self._written._replace(rows=rows)
+
+    def log(self, event: Mapping[str, Any]) -> None:
+        """Record a change made during the run. It is stored by the next commit."""
+        self._append_log({"event": event})
+        self.events.append(dict(event))
+
+    def update_metadata(self, changes: Mapping[str, Any]) -> None:
+        """Replace top-level entries, such as the settings of a run made longer, from the next commit on."""
+        self._append_log({"metadata": changes})
+        self.metadata |= changes
+
+    def commit(self, finished_blocks: int, restart: Restart | None = None) -> None:
+        """Make all that was appended permanent and visible. With no `restart`, the stored one stays."""
+        with self._closing_on_failure():
+            counts = self._written._replace(blocks=finished_blocks)
+            if restart is not None:
+                counts = counts._replace(restart_slot=int(counts.restart_slot == 0))
+                self._write_restart(restart, counts.restart_slot)
+            h5f.flush(self._file.id)
+            self._finished.write(h5s.ALL, h5s.ALL, np.array(counts, np.int64))
+            self._finished.flush()
+            self._committed = self._written = counts
+            if self.path and self._scratch:
+                self._publish(self._scratch, self.path)
+
+    def trajectory(self) -> Trajectory:
+        """A reader of what is committed, with `refresh` for later commits. It outlives the writer."""
+        return H5mdTrajectory(self.path or self._file)
+
+    def save_copy(self, path: Path) -> None:
+        """Put a run that was recorded in memory into a file that can be resumed. Not while it is going."""
+        with replacing(path) as scratch, h5py.File(scratch, "w", locking=False, **_CREATION) as copy:
+            self._file.copy("/", copy, "whole", expand_refs=True)  # in one piece, which keeps hard links
+            for name in list(copy["whole"]):
+                copy.move(f"whole/{name}", name)
+            del copy["whole"]
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            if self._file and self._written != self._committed:
+                self._drop_uncommitted()
+        finally:
+            self._let_go()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _let_go(self) -> None:
+        try:
+            if self._file and self.path:
+                self._close_file(self._scratch or self.path)
+        finally:
+            if self._claim:
+                self._claim.release()
+            if self._scratch:
+                self._scratch.unlink(missing_ok=True)
+
+    def _close_file(self, path: Path) -> None:
+        self._file.close()
+        with path.open("r+b") as file:  # give back the space that was set aside
+            file.truncate(superblock.stated_length(file.read(superblock.SIZE)))
+
+    @contextmanager
+    def _closing_on_failure(self) -> Iterator[None]:
+        if self._closed:
+            raise FemtolabError(f"{self.path or 'The recording'} is closed.")
+        try:
+            yield
+        except BaseException as error:
+            is_published = self.path is not None and self._scratch is None
+            self._written = self._written._replace(blocks=-1)  # an append may be half done
+            with suppress(*DAMAGE):
+                self.close()
+            if isinstance(error, OSError):
+                cause = os.strerror(error.errno) if error.errno else str(error)
+                kept = f" Its {self.finished_blocks} finished blocks are safe, and it can be resumed."
+                raise FemtolabError(f"Cannot write {self.path}: {cause}.{kept * is_published}") from error
+            raise
+
+    def _reserve(self, size: int) -> None:
+        """HDF5 does not recover from a failed write, so a full disk must be met here first."""
+        if self._claim:
+            self._claim.reserve(self._file.id.get_filesize(), size + _INDEX_MARGIN)
+
+    def _append(self, columns: Mapping[str, _Column], start: int, given: Mapping[str, Any], rows: int) -> int:
+        if not rows:
+            return start
+        batch = [(column, column.conform(given[name], rows)) for name, column in columns.items()]
+        with self._closing_on_failure():
+            self._reserve(
+                sum(
+                    values.nbytes + c.chunk_bytes + (rows + 1) * _PAGE * (c.chunk_bytes > _PAGE)
+                    for c, values in batch
+                )
+            )
+            for column, values in batch:
+                column.write(start, values)
+        return start + rows
+
+    def _append_log(self, entry: Mapping[str, Any]) -> None:
+        line = np.frombuffer(json.dumps(entry).encode() + b"\n", np.uint8)
+        size = self._append({"log": self._log}, self._written.log_bytes, {"log": line}, len(line))
+        self._written = self._written._replace(log_bytes=size)
+
+    def _write_restart(self, restart: Restart, slot: int) -> None:
+        state = json.dumps(restart.state).encode()
+        if len(state) > MAX_STATE_BYTES:
+            raise ValueError(f"the restart state takes {len(state)} bytes; the limit is {MAX_STATE_BYTES}")
+        arrays = {f"arrays/{name}": np.asarray(array, order="C") for name, array in restart.arrays.items()}
+        arrays["state"] = np.frombuffer(state.ljust(MAX_STATE_BYTES), np.uint8)
+        if not self._slots:
+            if self.path and not self._scratch:
+                raise ValueError("a file that is to hold restart states needs one at its first commit")
+            self._reserve(2 * sum(array.nbytes + _PAGE for array in arrays.values()))
+            for number in range(2):
+                self._file.create_group(f"{OWN}/restart/{number}").update(arrays)
+            self._find_slots()
+        datasets = self._slots[slot]
+        if {name: (a.shape, a.dtype) for name, a in arrays.items()} != self._restart_shapes:
+            raise ValueError("the restart arrays differ in name, shape or type from those in the file")
+        for name, array in arrays.items():
+            if array.size:
+                datasets[name].write(h5s.ALL, h5s.ALL, array)
+
+    def _publish(self, scratch: Path, path: Path) -> None:
+        self._close_file(scratch)
+        if is_claimed(path):
+            raise in_use(path)
+        assert self._claim
+        self._claim = self._claim.move(scratch, path)
+        self._scratch = None
+        self._open_shared(path)
+
+    def _open_shared(self, path: Path) -> None:
+        """Open in HDF5's single-writer mode, which orders its writes so that the file is always whole."""
+        access = h5p.create(h5p.FILE_ACCESS)
+        access.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_V110)
+        access.set_file_locking(False, True)
+        access.set_cache(0, 1, 0, 0.75)
+        self._file = h5py.File(h5f.open(os.fsencode(path), h5f.ACC_RDWR | h5f.ACC_SWMR_WRITE, access))
+        self._find_columns()
+
+    def _find_columns(self) -> None:
+        self._frames = _columns_under(self._file[PARTICLES], "")
+        self._scalars = _columns_under(self._file["observables"], "/") if "observables" in self._file else {}
+        self._log = _Column(self._file[OWN]["log"])
+        self._finished = self._file[OWN]["finished"].id
+        self._find_slots()
+
+    def _find_slots(self) -> None:
+        slots = [_restart_datasets(slot) for slot in self._file.get(f"{OWN}/restart", {}).values()]
+        self._slots = [{name: dataset.id for name, dataset in slot.items()} for slot in slots]
+        self._restart_shapes = {name: (d.shape, d.dtype) for slot in slots for name, d in slot.items()}
+
+    def _drop_uncommitted(self) -> None:
+        for column in self._frames.values():
+            column.resize(self._committed.frames)
+        for column in self._scalars.values():
+            column.resize(self._committed.rows)
+        self._log.resize(self._committed.log_bytes)
+        self._written = self._committed
+        h5f.flush(self._file.id)
+
+    def _load_last_commit(self, path: Path) -> None:
+        refusal = f"{path} holds no femtolab run to resume. To start from one of its frames, use `file =`."
+        if not h5py.is_hdf5(path):
+            raise InputError(refusal)
+        try:
+            view = Hdf5View(path)
+            try:
+                if f"{OWN}/restart" not in view.file:
+                    raise InputError(refusal)
+                self._committed = self._written = read_counts(view.file, str(path))
+                self.metadata, self.events = read_record(view.file, self._committed)
+                slot = view.file[f"{OWN}/restart/{self._committed.restart_slot}"]
+                arrays = {name: dataset[...] for name, dataset in slot.get("arrays", {}).items()}
+                self.restart = Restart(arrays, json.loads(slot["state"][()].tobytes()))
+            finally:
+                view.close()
+        except FemtolabError:
+            raise
+        except DAMAGE as error:
+            raise InputError(f"{path} is damaged and cannot be resumed: {error}") from error
+        with path.open("rb") as file:
+            if superblock.stated_length(file.read(superblock.SIZE)) > path.stat().st_size:
+                raise InputError(f"{path} is cut short and cannot be resumed. Its whole frames still open.")
+
+
+def _mend(path: Path) -> None:
+    """Clear a killed writer's flag, and make the file's stated length cover all that it wrote."""
+    with path.open("r+b", buffering=0) as file:
+        head = file.read(superblock.SIZE)
+        if superblock.is_flagged(head):
+            length = math.ceil(path.stat().st_size / _PAGE) * _PAGE
+            file.truncate(length)
+            file.seek(0)
+            file.write(superblock.mended(head, length))
+
+
+def _columns_under(group: h5py.Group, prefix: str) -> dict[str, _Column]:
+    columns = {}
+    for name, node in group.items():
+        if isinstance(node, h5py.Group) and isinstance(node.get("value"), h5py.Dataset):
+            columns[prefix + name] = _Column(node["value"])
+            columns |= {clock: _Column(node[clock]) for clock in ("step", "time") if clock in node}
+        elif isinstance(node, h5py.Group):
+            columns |= _columns_under(node, f"{prefix}{name}/")
+    return columns
+
+
+def _restart_datasets(slot: h5py.Group) -> dict[str, h5py.Dataset]:
+    return {"state": slot["state"]} | {
+        f"arrays/{k}": dataset for k, dataset in slot.get("arrays", {}).items()
+    }
