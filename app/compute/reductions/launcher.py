@@ -1,0 +1,94 @@
+"""What every reduction kernel needs: its program, its plan, and its work cut to fit the device."""
+
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from femtolab.compute.devices import Device
+from femtolab.compute.programs import Program
+from femtolab.compute.reductions import elements, plans
+from femtolab.compute.reductions.layout import Layout
+from femtolab.compute.reductions.plans import LaunchPlan
+from femtolab.errors import DeviceError, InputError
+
+# Below this many elements for each work-item, merging costs more than the extra parallelism gains.
+_LEAST_WORK = {"cpu": 2**15, "gpu": 16, "accelerator": 16}
+
+
+def power_of_two_within(limit: int) -> int:
+    return 1 << (max(1, limit).bit_length() - 1)
+
+
+def rounded_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def set_arguments(kernel: cl.Kernel, *arguments: Any) -> None:
+    """Not `Kernel.set_args`, which generates and compiles Python for each new kernel."""
+    for number, argument in enumerate(arguments):
+        kernel.set_arg(number, argument)
+
+
+class Launcher:
+    """`plan` replaces the default and tuned plans, for trying one out."""
+
+    def __init__(self, device: Device, queue: cl.CommandQueue, plan: LaunchPlan | None = None) -> None:
+        self.device = device
+        self.queue = queue
+        self.real = np.dtype(np.float64 if device.has_float64 else np.float32)
+        self._plan = plan
+
+    def plan(self, operation: str, dtype: np.dtype, size: int) -> LaunchPlan:
+        if self._plan is None and operation == "summary":
+            return plans.summary_plan(self.device, dtype, size)
+        return self._plan or plans.default_plan(self.device, dtype)
+
+    def require_support(self, dtype: np.dtype) -> None:
+        elements.require_numeric(dtype)
+        if not elements.fits_kernels(dtype):
+            raise InputError(f"OpenCL has no type for {dtype}.")
+        if elements.c_name(dtype) == "double" and not self.device.has_float64:
+            raise DeviceError(f"{self.device.name} cannot compute on {dtype}: it has no float64.")
+
+    def program(self, operation: str, dtype: np.dtype, plan: LaunchPlan, **defines: object) -> Program:
+        self.require_support(dtype)
+        defines |= elements.kernel_defines(dtype) | {
+            "HAS_FLOAT64": self.device.has_float64,
+            "IS_GPU": self.device.is_gpu,
+            "WIDTH": plan.width,
+            "UNROLL": plan.unroll,
+            "SOLITARY": plan.group_size == 1,
+        }
+        return self.device.build(plans.source_of(operation), defines)
+
+    def group_size(self, kernel: cl.Kernel, wanted: int) -> int:
+        limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device.cl)
+        return power_of_two_within(min(wanted, limit))
+
+    def share_length(self, layout: Layout, plan: LaunchPlan, team_size: int) -> int:
+        """Short enough that the shares of all the results fill the device."""
+        teams = self.device.cl.max_compute_units * plan.groups_per_unit * plan.group_size // team_size
+        worthwhile = layout.length // (team_size * _LEAST_WORK[self.device.kind])
+        return layout.share_length(min(-(-teams // layout.outputs), worthwhile), team_size * plan.width)
+
+    def launch(self, kernel: cl.Kernel, items: int, group: int, arguments: tuple[Any, ...]) -> None:
+        set_arguments(kernel, *arguments)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (items,), (group,))
+
+    def allocate(self, size: int) -> cl.Buffer:
+        if size > self.device.cl.max_mem_alloc_size:
+            raise DeviceError(
+                f"The result needs {size / 2**30:.1f} GiB, more than one buffer of {self.device.name} holds."
+            )
+        return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)
+
+    def upload(self, array: NDArray[Any]) -> cl.Buffer:
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.device.context, flags, hostbuf=np.ascontiguousarray(array))
+
+    def download(self, buffer: cl.Buffer, shape: tuple[int, ...], dtype: Any, start: int = 0) -> NDArray[Any]:
+        array = np.empty(shape, dtype)
+        cl.enqueue_copy(self.queue, array, buffer, src_offset=start)
+        return array

@@ -1,0 +1,50 @@
+"""How the kernels are shaped on a device: by default, or as tuning found best."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from femtolab.compute.devices import Device
+from femtolab.compute.programs import read_source
+from femtolab.compute.workloads import PlanKey, tuned_plan
+
+_OPERATION_FILES = {
+    "summary": ("summary.cl", "walk.cl", "reduce.cl"),
+    "sums": ("compensated.cl", "sums.cl", "walk.cl", "reduce.cl"),
+    "variance": ("compensated.cl", "variance.cl", "walk.cl", "reduce.cl"),
+    "positions": ("positions.cl", "walk.cl", "reduce.cl"),
+    "bins": ("counters.cl", "bins.cl", "walk.cl", "count.cl"),
+    "digits": ("counters.cl", "keys.cl", "digits.cl", "walk.cl", "count.cl"),
+    "bisect": ("keys.cl", "below.cl", "walk.cl", "bisect.cl"),
+}
+
+
+@dataclass(frozen=True)
+class LaunchPlan:
+    group_size: int  #: a power of two
+    groups_per_unit: int
+    width: int  #: elements in a vector: 4, 8 or 16
+    unroll: int  #: vectors loaded before the first is used
+
+
+@cache
+def source_of(operation: str) -> str:
+    return read_source(__file__, "elements.cl", *_OPERATION_FILES[operation])
+
+
+def default_plan(device: Device, dtype: np.dtype) -> LaunchPlan:
+    if device.kind == "cpu":
+        return LaunchPlan(group_size=1, groups_per_unit=4, width=16, unroll=1)
+    return LaunchPlan(group_size=256, groups_per_unit=8, width=4 if dtype.itemsize >= 4 else 8, unroll=4)
+
+
+def plan_key(dtype: np.dtype, size: int) -> PlanKey:
+    """One winner holds for a type, over a factor of 16 in size."""
+    exponent = (size.bit_length() + 1) // 4 * 4
+    return PlanKey("reductions", source_of("summary"), f"{dtype.name}, about 2^{exponent} values")
+
+
+def summary_plan(device: Device, dtype: np.dtype, size: int) -> LaunchPlan:
+    winner = tuned_plan(device, plan_key(dtype, size))
+    return LaunchPlan(**{k: int(v) for k, v in winner.items()}) if winner else default_plan(device, dtype)

@@ -1,0 +1,98 @@
+"""Statistics of data that comes in pieces, because it is larger than memory or is a series of frames."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from femtolab.compute.reductions import elements, on_host, ranking
+from femtolab.compute.reductions.reducer import Reducer
+from femtolab.errors import InputError
+
+_DIGIT_BITS = 16
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of the finite values. `Statistics()` stands for no data, and `+` joins two pieces."""
+
+    min: float = math.nan
+    max: float = math.nan
+    min_positive: float = math.nan
+    sum: float = 0
+    variance: float = math.nan
+    finite: int = 0
+    nonfinite: int = 0
+
+    @classmethod
+    def of(cls, array: Any, reducer: Reducer) -> "Statistics":
+        found = reducer.summary(array)
+        counts = found.size - found.nonfinite, found.nonfinite
+        positive = found.min_positive or math.nan
+        return cls(found.min, found.max, positive, reducer.sum(array), reducer.variance(array), *counts)
+
+    @property
+    def mean(self) -> float:
+        return self.sum / self.finite if self.finite else math.nan
+
+    @property
+    def std(self) -> float:
+        return math.sqrt(self.variance)
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        finite, nonfinite = self.finite + other.finite, self.nonfinite + other.nonfinite
+        if not (self.finite and other.finite):
+            only = self if self.finite else other
+            return Statistics(
+                only.min, only.max, only.min_positive, only.sum, only.variance, finite, nonfinite
+            )
+        mine, theirs, gap = self.finite / finite, other.finite / finite, self.mean - other.mean
+        return Statistics(
+            min(self.min, other.min),
+            max(self.max, other.max),
+            min((each.min_positive for each in (self, other) if each.min_positive > 0), default=math.nan),
+            self.sum + other.sum,
+            mine * self.variance + theirs * other.variance + mine * theirs * gap * gap,
+            finite,
+            nonfinite,
+        )
+
+
+def percentile_passes(dtype: np.dtype) -> int:
+    """How many times `stream_percentiles` reads data of this type."""
+    return max(1, elements.key_bits(dtype) // _DIGIT_BITS)
+
+
+def stream_percentiles(
+    pieces: Callable[[], Iterable[NDArray[Any]]], percents: ArrayLike
+) -> Iterator[NDArray[np.float64] | None]:
+    """Yields None after each piece, and last the exact percentiles. `pieces` is called for each pass."""
+    wanted = ranking.checked_percents(percents).ravel()
+    search, dtype = None, np.dtype(np.uint8)
+    while search is None or not search.done:
+        tallies: dict[int, Any] = {}
+        for piece in pieces():
+            values = on_host.real_values(np.asarray(piece))
+            if search is None:
+                dtype = values.dtype
+                search = ranking.DigitSearch(1, wanted, elements.key_bits(dtype), _DIGIT_BITS)
+            if values.dtype != dtype or not elements.fits_kernels(dtype):
+                raise InputError(f"The pieces must have one type of up to 64 bits, not {values.dtype}.")
+            _tally(search, elements.to_keys(values[np.isfinite(values)]), tallies)
+            yield None
+        if search is None:
+            yield np.full(wanted.shape, np.nan)
+            return
+        search.narrow(np.array([[tallies[prefix] for prefix in search.prefixes[0].tolist()]]))
+    yield ranking.interpolate(elements.from_keys(search.prefixes, dtype), search.counts, wanted)[0]
+
+
+def _tally(search: ranking.DigitSearch, keys: NDArray[Any], tallies: dict[int, Any]) -> None:
+    digits = 1 << search.digit_bits
+    leading = keys >> search.shift
+    for prefix in set(search.prefixes[0].tolist()):
+        matching = leading[leading >> search.digit_bits == prefix] & (digits - 1)
+        tallies[prefix] = tallies.get(prefix, 0) + np.bincount(matching.astype(np.intp), minlength=digits)

@@ -1,0 +1,194 @@
+"""The slider and playback buttons for anything that has frames."""
+
+import time
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QEvent, QSignalBlocker, Qt, QTimer, Signal
+from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut
+from PySide6.QtWidgets import QHBoxLayout, QSlider, QSpinBox, QToolButton, QWidget
+
+from femtolab.gui import theme
+from femtolab.gui.runners import NewestRequest
+
+__all__ = ["Timeline"]
+
+MAX_FRAMES = 2**31 - 1
+_FASTEST = 1000
+_SCREEN_RATE = 60  # above it, playback skips frames
+
+
+class Timeline(QWidget):
+    """Frames count from 0. Connect `frame_changed` to a `NewestRequest`, so that scrubbing never queues."""
+
+    frame_changed = Signal(int)
+
+    def __init__(self, frames_per_second: int = 20) -> None:
+        super().__init__()
+        #: Whether a timeline on its last frame moves on when more arrive.
+        self.follow_end = False
+        self._count = 0
+        self._pacer: NewestRequest | None = None
+        self._due = 0.0
+        self._timer = QTimer(self, interval=4, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._advance)
+
+        self.back_button = QToolButton(toolTip="Previous frame (Left)", autoRaise=True, autoRepeat=True)
+        self.back_button.clicked.connect(lambda: self.step(-1))
+        self.play_button = QToolButton(toolTip="Play or pause (Space)", autoRaise=True)
+        self.play_button.clicked.connect(self.toggle)
+        self.forward_button = QToolButton(toolTip="Next frame (Right)", autoRaise=True, autoRepeat=True)
+        self.forward_button.clicked.connect(lambda: self.step(1))
+        self.slider = QSlider(Qt.Orientation.Horizontal, minimum=0, maximum=0)
+        self.slider.setMinimumWidth(60)
+        self.slider.valueChanged.connect(self._announce)
+        self.frame_box = QSpinBox(toolTip="The frame, counted from 0", keyboardTracking=False)
+        self.frame_box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+        self.frame_box.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.frame_box.valueChanged.connect(self.set_frame)
+        self._caption = theme.plain_label(wrap=False)
+        self.speed_box = QSpinBox(minimum=1, maximum=_FASTEST, suffix=" /s", toolTip="Frames per second")
+        self.speed_box.setValue(frames_per_second)
+        self.loop_button = QToolButton(
+            text="Loop", checkable=True, checked=True, toolTip="Start again at the end"
+        )
+
+        row = QHBoxLayout(self)
+        row.setContentsMargins(4, 2, 4, 2)
+        row.setSpacing(4)
+        for widget in (self.back_button, self.play_button, self.forward_button, self.slider, self.frame_box):
+            row.addWidget(widget, int(widget is self.slider))
+        for widget in (self._caption, self.speed_box, self.loop_button):
+            row.addWidget(widget)
+        self.add_keys(self)
+        self._draw_icons()
+        self.set_count(0)
+
+    @property
+    def count(self) -> int:
+        return self._count
+
+    @property
+    def frame(self) -> int:
+        return self.slider.value()
+
+    @property
+    def playing(self) -> bool:
+        return self._timer.isActive()
+
+    def set_count(self, count: int) -> None:
+        """The number of frames may grow or shrink at any time. The frame stays, if it still exists."""
+        at_end = self.frame >= self._count - 1 and not self.slider.isSliderDown()
+        self._count = min(count, MAX_FRAMES)
+        last = max(self._count - 1, 0)
+        with QSignalBlocker(self.frame_box):
+            self.frame_box.setMaximum(last)
+            self.frame_box.setSuffix(f" / {last}")
+        self.slider.setMaximum(last)
+        self.slider.setPageStep(max(1, self._count // 10))
+        for control in (self.back_button, self.play_button, self.forward_button, self.slider, self.frame_box):
+            control.setEnabled(last > 0)
+        if last == 0:
+            self.pause()
+        if self.follow_end and at_end:
+            self.set_frame(last)
+
+    def set_frame(self, frame: int) -> None:
+        """Emits `frame_changed` if this, brought into range, is another frame."""
+        self.slider.setValue(min(max(frame, 0), self.slider.maximum()))
+
+    def set_caption(self, text: str) -> None:
+        """A few words about the frame, such as its time."""
+        self._caption.setText(text)
+        # The slider would jump under the pointer if the caption's width followed its text.
+        width = max(self._caption.minimumWidth(), self._caption.sizeHint().width())
+        self._caption.setMinimumWidth(width if text else 0)
+
+    def step(self, frames: int) -> None:
+        self.pause()
+        self.set_frame(self.frame + frames)
+
+    def play(self) -> None:
+        if self._count < 2:
+            return
+        if self.frame == self._count - 1:
+            self.set_frame(0)
+        self._due = time.monotonic() + 1 / min(self.speed_box.value(), _SCREEN_RATE)
+        self._timer.start()
+        self._draw_icons()
+
+    def pause(self) -> None:
+        if self.playing:
+            self._timer.stop()
+            self._draw_icons()
+
+    def toggle(self) -> None:
+        if self.playing:
+            self.pause()
+        else:
+            self.play()
+
+    def pace_by(self, request: NewestRequest) -> None:
+        """Playback waits while `request` is busy, so a slow source plays slowly and loses no frame."""
+        self._pacer = request
+
+    def add_keys(self, widget: QWidget) -> None:
+        """Let Space, the arrows, Page Up and Down, Home and End work while `widget` has the focus."""
+        actions = {
+            "Space": self.toggle,
+            "Left": partial(self.step, -1),
+            "Right": partial(self.step, 1),
+            "PgUp": lambda: self.step(-self.slider.pageStep()),
+            "PgDown": lambda: self.step(self.slider.pageStep()),
+            "Home": partial(self.step, -MAX_FRAMES),
+            "End": partial(self.step, MAX_FRAMES),
+        }
+        if widget.focusPolicy() == Qt.FocusPolicy.NoFocus:
+            widget.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        for key, action in actions.items():
+            shortcut = QShortcut(
+                QKeySequence(key), widget, context=Qt.ShortcutContext.WidgetWithChildrenShortcut
+            )
+            shortcut.activated.connect(action)
+            shortcut.activatedAmbiguously.connect(action)  # `widget` may hold this timeline
+
+    def save_state(self) -> dict[str, Any]:
+        return {"frame": self.frame, "speed": self.speed_box.value(), "loop": self.loop_button.isChecked()}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        """Call it after `set_count`."""
+        self.speed_box.setValue(min(int(state.get("speed", self.speed_box.value())), _FASTEST))
+        self.loop_button.setChecked(bool(state.get("loop", True)))
+        self.set_frame(int(state.get("frame", 0)))
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.pause()
+        super().hideEvent(event)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "forward_button"):
+            self._draw_icons()
+
+    def _draw_icons(self) -> None:
+        self.back_button.setIcon(theme.icon("step-back"))
+        self.play_button.setIcon(theme.icon("pause" if self.playing else "run"))
+        self.forward_button.setIcon(theme.icon("step"))
+
+    def _announce(self, frame: int) -> None:
+        with QSignalBlocker(self.frame_box):
+            self.frame_box.setValue(frame)
+        self.frame_changed.emit(frame)
+
+    def _advance(self) -> None:
+        now = time.monotonic()
+        if now < self._due or self.slider.isSliderDown() or (self._pacer and self._pacer.busy):
+            return
+        stride = -(-self.speed_box.value() // _SCREEN_RATE)
+        self._due = max(self._due + stride / self.speed_box.value(), now)
+        if self.frame < self._count - 1:
+            self.set_frame(self.frame + stride)
+        elif self.loop_button.isChecked():
+            self.set_frame(0)
+        else:
+            self.pause()
