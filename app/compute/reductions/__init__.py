@@ -3,5 +3,6 @@
 from femtolab.compute.reductions.reducer import Reducer
 from femtolab.compute.reductions.results import Histogram, Summary
 from femtolab.compute.reductions.streaming import Statistics, stream_percentiles
+from femtolab.compute.reductions.workload import ReductionWorkload
 
-__all__ = ["Histogram", "Reducer", "Statistics", "Summary", "stream_percentiles"]
+__all__ = ["Histogram", "Reducer", "ReductionWorkload", "Statistics", "Summary", "stream_percentiles"]

@@ -1,5 +1,6 @@
 """How the kernels are shaped on a device: by default, or as tuning found best."""
 
+import logging
 from dataclasses import dataclass
 from functools import cache
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from femtolab.compute.devices import Device
 from femtolab.compute.programs import read_source
-from femtolab.compute.workloads import PlanKey, tuned_plan
+from femtolab.compute.workloads import Plan, PlanKey, tuned_plan
+from femtolab.errors import InputError
 
 _OPERATION_FILES = {
     "summary": ("summary.cl", "walk.cl", "reduce.cl"),
@@ -18,14 +20,28 @@ _OPERATION_FILES = {
     "digits": ("counters.cl", "keys.cl", "digits.cl", "walk.cl", "count.cl"),
     "bisect": ("keys.cl", "below.cl", "walk.cl", "bisect.cl"),
 }
+CHOICES = {
+    "group_size": tuple(2**power for power in range(11)),
+    "groups_per_unit": (1, 2, 4, 8, 16, 32),
+    "width": (4, 8, 16),
+    "unroll": (1, 2, 4, 8),
+}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class LaunchPlan:
-    group_size: int  #: a power of two
+    group_size: int
     groups_per_unit: int
-    width: int  #: elements in a vector: 4, 8 or 16
+    width: int  #: elements in a vector
     unroll: int  #: vectors loaded before the first is used
+
+    @classmethod
+    def from_plan(cls, plan: Plan) -> "LaunchPlan":
+        if plan.keys() != CHOICES.keys() or any(plan[name] not in CHOICES[name] for name in CHOICES):
+            raise InputError(f"A reduction plan takes one of each of {CHOICES}, and this is {dict(plan)}.")
+        return cls(**{name: int(value) for name, value in plan.items()})
 
 
 @cache
@@ -46,5 +62,9 @@ def plan_key(dtype: np.dtype, size: int) -> PlanKey:
 
 
 def summary_plan(device: Device, dtype: np.dtype, size: int) -> LaunchPlan:
-    winner = tuned_plan(device, plan_key(dtype, size))
-    return LaunchPlan(**{k: int(v) for k, v in winner.items()}) if winner else default_plan(device, dtype)
+    if winner := tuned_plan(device, plan_key(dtype, size)):
+        try:
+            return LaunchPlan.from_plan(winner)
+        except InputError as error:
+            log.warning("Ignoring a damaged tuned plan. %s", error)
+    return default_plan(device, dtype)

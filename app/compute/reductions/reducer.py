@@ -15,8 +15,10 @@ from femtolab.compute.reductions import binning, elements, on_host, ranking, vie
 from femtolab.compute.reductions.launcher import Launcher
 from femtolab.compute.reductions.on_device import DeviceReductions, leave_on_device, read_array, read_numbers
 from femtolab.compute.reductions.pairwise import pairwise
+from femtolab.compute.reductions.plans import LaunchPlan
 from femtolab.compute.reductions.results import Histogram, Summary
 from femtolab.compute.reductions.views import View
+from femtolab.compute.workloads import Plan
 from femtolab.errors import InputError
 
 Axis = int | Sequence[int] | None
@@ -34,7 +36,8 @@ class Reducer:
 
     NaN and infinities are skipped, and complex numbers count by their magnitude. With `axis=None` a result
     is a Python number; otherwise it is a NumPy array, or a pyopencl array if `on_device` is set.
-    Without a device, everything is done by NumPy. `host_arrays` overrules the choice of the faster one.
+    Without a device, everything is done by NumPy. `host_arrays` overrules the choice of the faster one,
+    and `plan` the tuned or default shape of the kernels.
     """
 
     def __init__(
@@ -43,10 +46,12 @@ class Reducer:
         queue: cl.CommandQueue | None = None,
         *,
         host_arrays: Literal["fastest", "numpy", "device"] = "fastest",
+        plan: Plan | None = None,
     ) -> None:
         self.device = device
         self._queue = queue
         self._host_arrays = host_arrays
+        self._plan = None if plan is None else LaunchPlan.from_plan(plan)
         self._started: DeviceReductions | None = None
 
     @property
@@ -149,7 +154,8 @@ class Reducer:
         if self._started is None:
             if self.device is None:
                 raise InputError("This needs a device: make the reducer with `Reducer(find_device())`.")
-            self._started = DeviceReductions(Launcher(self.device, self._queue or self.device.new_queue()))
+            queue = self._queue or self.device.new_queue()
+            self._started = DeviceReductions(Launcher(self.device, queue, self._plan))
         return self._started
 
     def _field(self, operation: str, field: str, *call: Any) -> Any:
