@@ -1,0 +1,165 @@
+"""From a problem to the parts of a sweep: its space, its description and its runner."""
+
+import logging
+import os
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from femtolab.compute import Device, find_device
+from femtolab.compute.workloads import Workload
+from femtolab.errors import InputError
+from femtolab.plugin_registry import PluginRegistry
+from femtolab.plugins.tuner import targets
+from femtolab.plugins.tuner.formats.loading import load_results, work_group_parameters
+from femtolab.plugins.tuner.identity import identity_of
+from femtolab.plugins.tuner.problem import Problem
+from femtolab.plugins.tuner.results import Setup
+from femtolab.plugins.tuner.space.formulas import Formula
+from femtolab.plugins.tuner.space.space import Space
+from femtolab.plugins.tuner.space.values import describe
+from femtolab.plugins.tuner.trials.command import BUILT_IN_PLACEHOLDERS, PLACEHOLDER
+from femtolab.plugins.tuner.trials.processes import ProcessRunner
+from femtolab.plugins.tuner.trials.replay import ReplayRunner
+from femtolab.plugins.tuner.trials.runner import Runner, Subject
+from femtolab.plugins.tuner.trials.source import GridFormulas
+from femtolab.settings import suggestion
+
+log = logging.getLogger(__name__)
+
+_MOST_WORKERS = 6
+_BYTES_PER_WORKER = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Assembly:
+    subject: Subject
+    space: Space
+    setup: Setup
+    make_runner: Callable[[], Runner]
+    #: The names that metrics and the objective may use; None where only a trial can tell.
+    quantities: list[str] | None
+
+
+def assemble(subject: Subject, choice: Device | str | int | None) -> Assembly:
+    problem, target = subject.problem, subject.problem.target
+    if isinstance(target, targets.Replay):
+        return _replay(subject, target)
+    device = (
+        find_device(choice) if isinstance(target, targets.KernelTarget | targets.OfferedWorkload) else None
+    )
+    setup = Setup({}, problem.title, device.name if device else platform.node())
+    if isinstance(target, targets.OfferedWorkload):
+        assert device is not None
+        workload = subject.workload or offered_workload(target.name, device)
+        subject = replace(subject, workload=workload)
+        space = Space.filtered(
+            workload.parameters, lambda plan: plan == workload.default or workload.allows(plan)
+        )
+        setup = replace(setup, title=workload.title, default=dict(workload.default))
+    else:
+        if not problem.parameters:
+            raise InputError("The problem has no parameters to tune.")
+        space = Space.restricted(problem.values(), problem.restrictions)
+        setup = replace(setup, default=problem.complete(problem.default))
+    if setup.default and space.row_of(setup.default) is None:
+        raise InputError(f"The default ({describe(setup.default)}) is not among the allowed configurations.")
+    setup = replace(setup, parameters=space.parameters, work_group=work_group_parameters(space.varying))
+    quantities: list[str] | None = ["time"]
+    if isinstance(target, targets.SourceTarget):
+        subject, setup = _for_source(subject, setup, target)
+    elif isinstance(target, targets.Command):
+        _check_placeholders(target, problem)
+        quantities = ["time" if target.measure == "wall" else target.quantity]
+    elif isinstance(target, targets.PythonFunction):
+        quantities = None
+    identity = identity_of(
+        subject, device.fingerprint if device else f"{platform.node()} {platform.machine()}"
+    )
+    subject = replace(subject, identity=identity, device=device.index if device else None)
+    setup = replace(
+        setup,
+        identity=identity,
+        objective=problem.search.objective or (quantities[0] if quantities else "value"),
+        maximise=problem.search.maximise,
+    )
+    if quantities and (problem.measurement.energy or setup.objective in ("energy", "power")):
+        quantities += ["energy", "power"]
+    width = min(problem.measurement.workers or _workers_for(device), len(space))
+    return Assembly(subject, space, setup, partial(ProcessRunner, subject, width), quantities)
+
+
+def offered_workload(name: str, device: Device) -> Workload:
+    offers = {offer.name: offer for offer in PluginRegistry().collect("femtolab_workloads")}
+    if name not in offers:
+        raise InputError(f"No plugin offers a workload named '{name}'. {suggestion(name, offers)}")
+    return offers[name].create(device)
+
+
+def _workers_for(device: Device | None) -> int:
+    """Builds beside a timing would disturb a CPU's, but not a GPU's."""
+    if device is None or not device.is_gpu:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(_MOST_WORKERS, cores // 2, device.cl.global_mem_size // _BYTES_PER_WORKER))
+
+
+def _replay(subject: Subject, target: targets.Replay) -> Assembly:
+    recording, problem = load_results(target.file), subject.problem
+    if not len(recording) or not recording.setup.parameters:
+        raise InputError(f"{target.file} holds no configurations to replay.")
+    parameters, trials = recording.setup.parameters, recording.trials
+    configurations = [trial.configuration for trial in trials]
+    if problem.parameters:  # replay a part of the recording
+        if unknown := problem.parameters.keys() - parameters.keys():
+            raise InputError(f"{target.file} has no parameter '{unknown.pop()}'.")
+        values = {name: set(listed) for name, listed in problem.values().items()}
+        configurations = [c for c in configurations if all(c[name] in values[name] for name in values)]
+    for restriction in (Formula(text, parameters) for text in problem.restrictions):
+        configurations = [c for c in configurations if restriction(c)]
+    if not configurations:
+        raise InputError(f"No configuration in {target.file} meets the problem's values and restrictions.")
+    space = Space.listed(parameters, configurations)
+    default_row = space.row_of(problem.default or recording.setup.default or {})
+    setup = replace(
+        recording.setup,
+        title=problem.title or recording.setup.title,
+        objective=problem.search.objective or recording.setup.objective,
+        maximise=problem.search.maximise or (not problem.search.objective and recording.setup.maximise),
+        default=None if default_row is None else space.configuration(default_row),
+        identity=identity_of(subject, ""),
+    )
+    return Assembly(subject, space, setup, partial(ReplayRunner, recording), recording.quantities or ["time"])
+
+
+def _for_source(subject: Subject, setup: Setup, target: targets.SourceTarget) -> tuple[Subject, Setup]:
+    problem = subject.problem
+    target.file.stat()
+    trusted = problem.complete(problem.check.trusted) or setup.default
+    has_reference = trusted or subject.reference or problem.check.file
+    if problem.check.enabled and not (has_reference or any(a.has_expected for a in problem.arguments)):
+        log.warning("Outputs are NOT checked: there is no expected value, reference function or default.")
+    elif problem.check.enabled and not any(argument.is_output for argument in problem.arguments):
+        log.warning("Outputs are NOT checked: no argument is an output or an inout.")
+    setup = replace(setup, kernel=target.name, title=setup.title or target.name)
+    if isinstance(target, targets.KernelTarget):
+        names = list(problem.parameters)
+        GridFormulas(target, names)
+        constants = {name: values[0] for name, values in setup.parameters.items() if len(values) == 1}
+        sizes = [Formula(size, names) for size in target.problem_size]
+        setup = replace(
+            setup,
+            problem_size=[f.count(constants) if f.variables <= constants.keys() else f.text for f in sizes],
+            work_group=[str(size) for size in target.local_size if size in names] or setup.work_group,
+        )
+    return replace(subject, trusted=trusted), setup
+
+
+def _check_placeholders(target: targets.Command, problem: Problem) -> None:
+    known = [*problem.parameters, *BUILT_IN_PLACEHOLDERS]
+    for name in PLACEHOLDER.findall(
+        " ".join([target.command, target.table or "", *target.environment.values()])
+    ):
+        if name and name not in known:
+            raise InputError(f"The command has {{{name}}}, which is no parameter. {suggestion(name, known)}")

@@ -1,0 +1,156 @@
+"""`femtolab tune ...`"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from femtolab.console import DeviceOption, ForceOption, JsonOption, check_output, print_json, with_progress
+from femtolab.errors import FemtolabError, InputError
+from femtolab.jobs import finish
+
+if TYPE_CHECKING:
+    from femtolab.plugins.tuner.problem import Problem
+    from femtolab.plugins.tuner.results import Results
+
+commands = typer.Typer(name="tune", help="Autotune kernels, functions and commands.", no_args_is_help=True)
+
+Seconds = Annotated[float | None, typer.Option(help="The most seconds to spend.")]
+
+
+@commands.command()
+def run(
+    problem_file: Annotated[
+        Path, typer.Argument(metavar="PROBLEM", help="A TOML or T1 problem, or a recorded space to replay.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The results, as T4.")],
+    strategy: Annotated[
+        str | None, typer.Option(help="auto, brute_force, random, model, genetic, ...")
+    ] = None,
+    budget: Annotated[int | None, typer.Option(help="The most configurations to try.")] = None,
+    seconds: Seconds = None,
+    seed: Annotated[int | None, typer.Option(help="The seed of the search.")] = None,
+    timeout: Annotated[float | None, typer.Option(help="The most seconds for one trial.")] = None,
+    objective: Annotated[str | None, typer.Option(help="time, energy, power or a metric.")] = None,
+    maximise: Annotated[bool | None, typer.Option("--maximise/--minimise", help="Which is better.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep in the output.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Run the problem's command without asking.")
+    ] = False,
+    device: DeviceOption = None,
+    force: ForceOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Search for the best configuration. Each result is stored as it arrives."""
+    from femtolab.plugins.tuner.formats.loading import load_problem
+    from femtolab.plugins.tuner.sweeps import sweep
+
+    problem = load_problem(problem_file)
+    if output.is_file() and not (force or resume):
+        raise InputError(f"{output} exists. Add --resume to continue it, or --force to replace it.")
+    check_output(output, True, problem_file, *problem.files())
+    given = {"strategy": strategy, "budget": budget, "seconds": seconds, "seed": seed, "objective": objective}
+    problem = problem.replace(
+        search=problem.search.replace(**_given(**given, maximise=maximise)),
+        measurement=problem.measurement.replace(**_given(timeout=timeout)),
+    )
+    if device is not None:  # a wrong name is an error even where no device is used
+        from femtolab.compute import find_device
+
+        find_device(device)
+    if not yes:
+        _ask_consent(problem, problem_file)
+    results = finish(with_progress(sweep(problem, device, output=output, resume=resume), "Tuning"))
+    if results.best is None:
+        first = f" The first failure: {results[0].log}" if len(results) else ""
+        raise FemtolabError(f"None of {len(results):,} configurations worked; {output} has the logs.{first}")
+    _report(results, as_json)
+
+
+@commands.command()
+def show(
+    file: Annotated[Path, typer.Argument(help="T4, a Kernel Tuner cache, KTT results or a recorded space.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Print the outcome in a results file."""
+    from femtolab.plugins.tuner.formats.loading import load_results
+
+    _report(load_results(file), as_json)
+
+
+@commands.command("export")
+def export_results(
+    file: Annotated[Path, typer.Argument(help="Any results file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
+    to: Annotated[str | None, typer.Option(help="t4, kernel-tuner, csv, flags or winner.")] = None,
+    force: ForceOption = False,
+) -> None:
+    """Write results in another format, or only the winner."""
+    from femtolab.plugins.tuner.formats.export import export
+    from femtolab.plugins.tuner.formats.loading import load_results
+
+    check_output(output, force, file)
+    chosen: Any = to and to.lower()
+    export(load_results(file), output, chosen)
+
+
+@commands.command()
+def workload(
+    name: Annotated[str | None, typer.Argument(help="Leave out to list the workloads.")] = None,
+    seconds: Annotated[float, typer.Option(min=0.1, help="The most seconds to spend.")] = 25.0,
+    device: DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Tune one of the workbench's own workloads, and remember the winner."""
+    from femtolab.compute import find_device, workloads
+    from femtolab.plugin_registry import PluginRegistry
+    from femtolab.plugins.tuner.assembly import offered_workload
+    from femtolab.plugins.tuner.space.values import describe
+
+    if name is None:
+        titles = {offer.name: offer.title for offer in PluginRegistry().collect("femtolab_workloads")}
+        print_json(titles) if as_json else print("\n".join(f"{n:24}{title}" for n, title in titles.items()))
+        return
+    chosen = find_device(device)
+    tuning = finish(with_progress(workloads.tune(offered_workload(name, chosen), chosen, seconds), "Tuning"))
+    if as_json:
+        times = {"best_ms": tuning.best_ms, "default_ms": tuning.default_ms, "speed_up": tuning.speed_up}
+        print_json({"best": tuning.best, "device": chosen.name} | times)
+    else:
+        print(f"{tuning.speed_up or 1:.2f} times the default's speed, with {describe(tuning.best or {})}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _ask_consent(problem: Problem, file: Path) -> None:
+    if not (programs := problem.programs()):
+        return
+    text = "\n  ".join([f"{file} would run, with your rights:", *programs])
+    if not sys.stdin.isatty():
+        raise InputError(f"{text}\nIf you trust it, add --yes.")
+    typer.confirm(f"{text}\nRun it?", abort=True, err=True)
+
+
+def _report(results: Results, as_json: bool) -> None:
+    if not as_json:
+        print(results.summary(), *([results.flags()] if results.best else []), sep="\n")
+        return
+    print_json(
+        {
+            "best": results.best,
+            "objective": results.setup.objective,
+            "value": results.best_value,
+            "speed_up": results.speed_up,
+            "trials": len(results),
+            "failures": results.failures,
+            "strategy": results.setup.strategy,
+            "device": results.setup.device,
+            "finalists": [asdict(finalist) for finalist in results.finalists],
+        }
+    )

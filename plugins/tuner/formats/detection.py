@@ -1,0 +1,47 @@
+"""Telling the kinds of file apart by their content. The window calls this on any file, so it stays light."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+from typing import Literal
+
+from femtolab.errors import InputError
+
+MAX_FILE_BYTES = 512 * 2**20
+
+Kind = Literal["problem", "t1", "results", "recorded", "source"]
+_SIGNS: dict[Kind, str] = {
+    "t1": r'\A\s*\{.*"(ConfigurationSpace|KernelSpecification)"',
+    "results": r'\A\s*\{.*"(tune_params|schema_version|invalidity|KttVersion|TotalDuration)"',
+    "problem": r"(?im)^[ \t]*(\[[ \t]*target[ \t]*\]|target[ \t]*(=[ \t]*\{|\.))",
+    "source": r"\b((__)?kernel|__global__)\b[^;{}]{1,200}\bvoid\b|\bvoid\s+((__)?kernel|__global__)\b",
+    "recorded": r"(?i)\btime_ms\b",
+}
+
+
+def kind_of(path: Path) -> Kind | None:
+    start = _read(path, 2**16)
+    if b"\0" in start:
+        return None
+    text = start.decode("utf-8-sig", errors="replace")
+    return next((kind for kind, sign in _SIGNS.items() if re.search(sign, text, re.DOTALL)), None)
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, gzipped or not."""
+    content = _read(path, MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path} holds over {MAX_FILE_BYTES >> 20} MiB, which is the limit.")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _read(path: Path, limit: int) -> bytes:
+    with path.open("rb") as file:
+        try:
+            return (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(limit)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path} is a damaged gzip file: {error}") from None

@@ -1,0 +1,70 @@
+"""A recorded space: a table with a column for each parameter and `time_ms`, empty for a failure."""
+
+import csv
+import functools
+import re
+from collections.abc import Iterator
+
+from femtolab.errors import InputError
+from femtolab.plugins.tuner.formats.delimited import read_number, read_rows
+from femtolab.plugins.tuner.results import STATUS_TEXT, Results, Trial
+from femtolab.plugins.tuner.space.values import Value, value_of
+
+_MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
+_STATUSES = {text: status for status, text in STATUS_TEXT.items()}
+
+
+def read_trials(text: str) -> list[Trial]:
+    try:
+        header, rows, separator = read_rows(text, lambda cell: cell.lower() == "time_ms", "named time_ms")
+    except csv.Error as error:
+        raise InputError(f"it is not a table: {error}") from None
+    lowered = [name.lower() for name in header]
+    if len(set(header)) < len(header) or lowered.count("time_ms") > 1:
+        raise InputError(f"two columns are named '{max(lowered, key=lowered.count)}'.")
+    time = lowered.index("time_ms")
+    # Our own export goes on with the status and further measurements.
+    exported = lowered[time + 1 : time + 2] == ["status"]
+    parameters = {header[place]: place for place in range(time if exported else len(header)) if place != time}
+    measured = {"time": time} | {header[p]: p for p in range(time + 2, len(header) if exported else 0)}
+
+    @functools.cache
+    def value(cell: str) -> Value:
+        if separator == ";" and re.fullmatch(r"-?\d+,\d+", cell):
+            return float(cell.replace(",", "."))
+        return value_of(cell[1:] if re.match(r"'[-+=@]", cell) else cell)
+
+    trials: dict[tuple[Value, ...], Trial] = {}
+    for line, cells in rows:
+        if empty := [name for name, place in parameters.items() if not cells[place]]:
+            raise InputError(f"line {line} has no value for {empty[0]}.")
+        configuration = {name: value(cells[place]) for name, place in parameters.items()}
+        values = {
+            name: read_number(cells[place], separator, line)
+            for name, place in measured.items()
+            if cells[place].lower() not in _MISSING
+        }
+        status = _STATUSES.get(cells[time + 1], "launch") if exported else "launch"
+        trial = Trial(configuration, "ok", values, (values["time"],) if "time" in values else ())
+        trial = (
+            trial
+            if values
+            else trial.failed(status if status != "ok" else "launch", "Recorded as a failure.")
+        )
+        if trials.setdefault(tuple(configuration.values()), trial) != trial:
+            raise InputError(f"line {line} repeats an earlier configuration with another time.")
+    return list(trials.values())
+
+
+def table(results: Results) -> tuple[list[str], Iterator[list[object]]]:
+    names, others = list(results.setup.parameters), [name for name in results.quantities if name != "time"]
+    rows: Iterator[list[object]] = (
+        [
+            *(trial.configuration[name] for name in names),
+            trial.values.get("time", ""),
+            STATUS_TEXT[trial.status],
+            *(trial.values.get(name, "") for name in others),
+        ]
+        for trial in results.trials
+    )
+    return [*names, "time_ms", "status", *others], rows

@@ -1,0 +1,154 @@
+"""T1, the autotuning community's description of a problem."""
+
+import logging
+from pathlib import Path
+from typing import Any, get_args
+
+from femtolab.errors import InputError
+from femtolab.plugins.tuner.formats.json_files import read_json, understanding
+from femtolab.plugins.tuner.problem import Problem, StrategyName, strategy_name
+from femtolab.plugins.tuner.space.array_formulas import ArrayFormula
+from femtolab.plugins.tuner.space.formulas import Formula
+from femtolab.plugins.tuner.space.values import parameter_values, value_of
+
+log = logging.getLogger(__name__)
+
+_BUDGETS = {"tuningduration": "seconds", "configurationcount": "budget", "configurationfraction": "fraction"}
+_ACCESS = {"readonly": "input", "writeonly": "output", "readwrite": "inout"}
+_TYPES = {"int8": "char", "uint8": "uchar", "int16": "short", "uint16": "ushort"}
+_TOLERANCES = {
+    "absolutedifference": lambda limit: {"atol": limit, "rtol": 0, "summed": True},
+    "sidebysidecomparison": lambda limit: {"atol": limit, "rtol": 0},
+    "sidebysiderelativecomparison": lambda limit: {"atol": 0, "rtol": limit},
+}
+
+
+def read_t1(path: Path) -> Problem:
+    document = read_json(path)
+    with understanding(path, "a T1 problem"):
+        space, kernel = document["ConfigurationSpace"], document["KernelSpecification"]
+        title = (document.get("General") or {}).get("BenchmarkName") or path.stem
+        values: dict[str, Any] = {"title": title, "search": _search(document)}
+        values["parameters"] = {}
+        for parameter in space["TuningParameters"]:
+            if parameter["Name"] in values["parameters"]:
+                raise InputError(f"two parameters are named '{parameter['Name']}'.")
+            values["parameters"][parameter["Name"]] = parameter["Values"]
+        values["restrictions"] = [condition["Expression"] for condition in space.get("Conditions") or ()]
+        for text in values["restrictions"]:
+            ArrayFormula(text, values["parameters"])
+        values["default"] = _default(space["TuningParameters"], values["restrictions"])
+        if recording := kernel.get("SimulationInput"):
+            values["target"] = {"kind": "replay", "file": recording}
+        else:
+            values |= {"target": _target(kernel), "arguments": _arguments(kernel)}
+        return Problem.from_dict(values).beside(path)
+
+
+def _default(parameters: list[dict[str, Any]], restrictions: list[str]) -> dict[str, Any]:
+    """Published files have defaults that are not among the values, or that break the conditions."""
+    default = {}
+    for parameter in parameters:
+        values, given = parameter_values(parameter["Values"]), parameter.get("Default")
+        given = value_of(given) if isinstance(given, str) and given not in values else given
+        if len(values) > 1 and given not in values:
+            return {}
+        default[parameter["Name"]] = given if len(values) > 1 else values[0]
+    try:
+        return default if all(Formula(text, default)(default) for text in restrictions) else {}
+    except InputError:
+        return {}
+
+
+def _search(document: dict[str, Any]) -> dict[str, Any]:
+    search: dict[str, Any] = {}
+    for budget in document.get("Budget") or ():
+        key = _one_of(_BUDGETS, budget["Type"], "budget type")
+        search[key] = min(search.get(key, budget["BudgetValue"]), budget["BudgetValue"])
+    if written := (document.get("Search") or {}).get("Name"):
+        if strategy_name(written) in get_args(StrategyName):
+            search["strategy"] = written
+        else:
+            log.warning("The search '%s' is another tuner's; the default strategy is used.", written)
+    return search
+
+
+def _target(kernel: dict[str, Any]) -> dict[str, Any]:
+    kind = _one_of({"opencl": "opencl", "cuda": "cuda"}, kernel["Language"], "language")
+    local = [kernel["LocalSize"].get(axis, 1) for axis in "XYZ"]
+    if "ProblemSize" in kernel:  # Kernel Tuner's keys; where they are given, GlobalSize is often stale
+        size = kernel["ProblemSize"] if isinstance(kernel["ProblemSize"], list) else [kernel["ProblemSize"]]
+        factors = [kernel.get(f"GridDiv{axis}") for axis in "XYZ"]
+        divisor = [
+            default if parts is None else " * ".join(f"({part})" for part in parts) or 1
+            for parts, default in zip(factors, local, strict=True)
+        ]
+    else:
+        size = [kernel["GlobalSize"].get(axis, 1) for axis in "XYZ"]
+        divisor = local if kernel.get("GlobalSizeType", kind).lower() == "opencl" else [1, 1, 1]
+    while len(local) > 1 and all(str(sizes[-1]) == "1" for sizes in (local, [*size, 1, 1][: len(local)])):
+        local = local[:-1]
+    return {
+        "kind": kind,
+        "file": kernel["KernelFile"],
+        "name": kernel["KernelName"],
+        "options": kernel.get("CompilerOptions") or [],
+        "problem_size": size[: len(local)],
+        "local_size": local,
+        "grid_divisor": divisor[: len(local)],
+    } | ({"shared_memory": kernel.get("SharedMemory") or 0} if kind == "cuda" else {})
+
+
+def _arguments(kernel: dict[str, Any]) -> list[dict[str, Any]]:
+    arguments, symbols = [], []
+    for number, entry in enumerate(kernel.get("Arguments") or (), start=1):
+        name = entry.get("Name") or f"argument_{number}"
+        access = _one_of(_ACCESS, entry.get("AccessType", "ReadWrite"), "access type")
+        kinds = {"vector": access, "scalar": "scalar", "local": "local", "symbol": "symbol"}
+        kind = _one_of(kinds, entry["MemoryType"], "memory type")
+        argument = {"name": name, "kind": kind, "type": _TYPES.get(entry["Type"].lower(), entry["Type"])}
+        argument |= {"size": None if kind == "scalar" else entry.get("Size"), "seed": entry.get("RandomSeed")}
+        arguments.append(argument | _fill(entry, name, "value", "file"))
+        if entry.get("MemType") == "Constant" and kernel["Language"].lower() == "cuda":
+            symbols.append(arguments[-1] | {"kind": "symbol"})
+    for entry in kernel.get("ReferenceArguments") or ():
+        checked = next((argument for argument in arguments if argument["name"] == entry["TargetName"]), None)
+        if checked is None:
+            raise InputError(f"a reference is given for '{entry['TargetName']}', which is no argument.")
+        checked |= _fill(entry, entry.get("Name", checked["name"]), "expected", "expected_file")
+        checked["kind"] = "inout" if checked["kind"] == "input" else checked["kind"]
+        if (limit := entry.get("ValidationThreshold")) is not None:
+            method = entry.get("ValidationMethod", "SideBySideComparison")
+            checked |= _one_of(_TOLERANCES, method, "validation method")(limit)
+    return arguments + symbols
+
+
+def _fill(entry: dict[str, Any], name: str, value_key: str, file_key: str) -> dict[str, Any]:
+    value = entry.get("FillValue")
+    match str(entry.get("FillType") or "Constant").lower():
+        case "constant":
+            return {value_key: 0 if value is None else value}
+        case "random" if entry.get("MemoryType") != "Scalar":
+            return {value_key: f"random(0, {value})" if value else "random"}
+        case "binaryraw" | "binaryhdf":
+            return {file_key: entry["DataSource"]}
+        case "generator" if _is_formula(entry.get("DataSource")):
+            return {value_key: entry["DataSource"]}
+    raise InputError(
+        f"'{name}' has the FillType {entry['FillType']}, which is refused: opening a problem runs no script. "
+        "Use Constant, Random (for a vector), BinaryRaw, BinaryHDF, or a Generator that is a formula of i."
+    )
+
+
+def _is_formula(source: Any) -> bool:
+    try:
+        ArrayFormula(str(source), ["i"])
+    except InputError:
+        return False
+    return True
+
+
+def _one_of(choices: dict[str, Any], written: str, what: str) -> Any:
+    if written.lower() not in choices:
+        raise InputError(f"the {what} '{written}' is not supported. Known: {', '.join(choices)}.")
+    return choices[written.lower()]

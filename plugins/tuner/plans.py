@@ -1,0 +1,63 @@
+"""One-click tuning of the workbench's own workloads."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from femtolab.compute import Device
+from femtolab.compute.workloads import Tuning, Workload
+from femtolab.jobs import Progress
+from femtolab.plugins.tuner.problem import Measurement, Problem, Search
+from femtolab.plugins.tuner.results import STATUS_TEXT, Results
+from femtolab.plugins.tuner.space.values import describe
+from femtolab.plugins.tuner.sweeps import sweep
+from femtolab.plugins.tuner.targets import OfferedWorkload
+
+log = logging.getLogger(__name__)
+
+_WORTH_A_CHANGE = 1.02
+# Where time ran out before the finalists could be measured again.
+_WORTH_A_CHANGE_UNCONFIRMED = 1.15
+_SHORTEST_TIMEOUT = 15.0
+_CLOSING_SECONDS = 0.5
+
+
+def workload_problem(name: str, seconds: float, current: bool = False) -> Problem:
+    return Problem(
+        target=OfferedWorkload(name=name, current=current),
+        search=Search(strategy="outward", seconds=seconds),
+        measurement=Measurement(timeout=max(_SHORTEST_TIMEOUT, seconds / 3), repeats=5, finalists=3),
+    )
+
+
+def tune_workload(workload: Workload, device: Device, seconds: float) -> Iterator[Tuning]:
+    problem = workload_problem(workload.key.workload, max(seconds - _CLOSING_SECONDS, seconds / 2, 1e-3))
+    start, results = time.monotonic(), None
+    states: Any = sweep(problem, device, workload=workload)
+    with closing(states):
+        for results in states:
+            done = max(time.monotonic() - start, seconds * results.progress.done / results.progress.total)
+            yield verdict(results, Progress(min(done, seconds), seconds))
+    if results is not None:
+        for trial in results.trials:
+            if trial.status != "ok":
+                level = logging.WARNING if trial.configuration == workload.default else logging.DEBUG
+                log.log(
+                    level, "%s: %s. %s", describe(trial.configuration), STATUS_TEXT[trial.status], trial.log
+                )
+        yield verdict(results, Progress(seconds, seconds))
+
+
+def verdict(results: Results, progress: Progress) -> Tuning:
+    """The default stays unless a plan beats it by more than noise."""
+    default, default_value = results.setup.default, results.default_value
+    if default_value is not None:
+        ties = any(finalist.ties and finalist.configuration == default for finalist in results.finalists)
+        needed = _WORTH_A_CHANGE if results.finalists else _WORTH_A_CHANGE_UNCONFIRMED
+        gain = results.speed_up or 1
+        # Two or three rounds give intervals so wide that even a large gain may tie.
+        if gain < needed or (ties and gain < _WORTH_A_CHANGE_UNCONFIRMED):
+            return Tuning(progress, default, default_value, default_value)
+    return Tuning(progress, results.best, results.best_value, default_value)

@@ -1,0 +1,52 @@
+"""Registers the tuner with the host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from femtolab.hooks import FileOpener, WorkspaceOffer, hookimpl
+
+if TYPE_CHECKING:
+    import typer
+
+    from femtolab.compute import Device
+    from femtolab.compute.workloads import Tuning, Workload
+    from femtolab.gui.workspace import Workbench, Workspace
+
+
+@hookimpl
+def femtolab_workspaces() -> list[WorkspaceOffer]:
+    return [WorkspaceOffer("tuner", "Tuner", _create_workspace, order=30)]
+
+
+@hookimpl
+def femtolab_commands() -> list[typer.Typer]:
+    from femtolab.plugins.tuner.cli import commands
+
+    return [commands]
+
+
+@hookimpl
+def femtolab_file_openers() -> list[FileOpener]:
+    return [FileOpener("tuner", "kernels, tuning problems and tuning results", _recognises, priority=45)]
+
+
+@hookimpl(trylast=True)  # so that another tuner can take its place
+def femtolab_tune(workload: Workload, device: Device, seconds: float) -> Iterator[Tuning]:
+    from femtolab.plugins.tuner.plans import tune_workload
+
+    return tune_workload(workload, device, seconds)
+
+
+def _create_workspace(workbench: Workbench) -> Workspace:
+    from femtolab.plugins.tuner.gui.workspace import TunerWorkspace
+
+    return TunerWorkspace(workbench)
+
+
+def _recognises(path: Path) -> bool:
+    from femtolab.plugins.tuner.formats.detection import kind_of
+
+    return kind_of(path) is not None

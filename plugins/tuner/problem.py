@@ -1,0 +1,245 @@
+"""A tuning problem: what to run, over which parameters, and how to search and measure."""
+
+import keyword
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from femtolab.errors import InputError
+from femtolab.plugins.tuner.space.values import Value, parameter_values
+from femtolab.plugins.tuner.targets import (
+    Argument,
+    CFunction,
+    Command,
+    FortranFunction,
+    PythonFunction,
+    SourceTarget,
+    Target,
+)
+from femtolab.settings import Settings, setting, suggestion
+
+PROBLEM_VERSION = 1
+MAX_PARAMETERS = 500
+RESERVED_NAMES = ("time", "energy", "power", "grid_size_x", "grid_size_y", "grid_size_z")
+
+StrategyName = Literal[
+    "auto",
+    "brute_force",
+    "random",
+    "model",
+    "outward",
+    "hill_climbing",
+    "genetic",
+    "particle_swarm",
+    "firefly",
+    "simulated_annealing",
+    "bandit",
+    "differential_evolution",
+    "basin_hopping",
+    "nelder_mead",
+    "powell",
+    "cg",
+    "bfgs",
+    "l_bfgs_b",
+    "tnc",
+    "cobyla",
+    "slsqp",
+]
+# Kernel Tuner's names for the same methods.
+_STRATEGY_ALIASES = {
+    "random_sample": "random",
+    "bayes_opt": "model",
+    "mls": "hill_climbing",
+    "greedy_mls": "hill_climbing",
+    "genetic_algorithm": "genetic",
+    "pso": "particle_swarm",
+    "firefly_algorithm": "firefly",
+    "diff_evo": "differential_evolution",
+    "basinhopping": "basin_hopping",
+}
+
+
+def strategy_name(written: str) -> str:
+    name = written.strip().lower().replace("-", "_").replace(" ", "_")
+    return _STRATEGY_ALIASES.get(name, name)
+
+
+class Search(Settings):
+    strategy: StrategyName = setting(
+        "auto", help="auto: brute force if the budget covers the space, else model"
+    )
+    budget: int | None = setting(
+        None, help="The most configurations to try; empty for all", unit="trials", ge=1
+    )
+    seconds: float | None = setting(None, label="Time budget", help="Empty for no limit", unit="s", gt=0)
+    objective: str | None = setting(None, help="time, energy, power or a metric; empty for what is measured")
+    maximise: bool = setting(False, help="Whether higher is better")
+    seed: int = setting(0, help="The same seed and measurements give the same search", ge=0, advanced=True)
+    fraction: float | None = setting(None, help="The most of the space to try", gt=0, le=1, advanced=True)
+
+    @field_validator("strategy", mode="before")
+    @classmethod
+    def _any_spelling(cls, given: Any) -> Any:
+        return strategy_name(given) if isinstance(given, str) else given
+
+
+class Measurement(Settings):
+    timeout: float = setting(60.0, help="For building, checking and timing one trial", unit="s", gt=0, le=1e6)
+    repeats: int = setting(7, help="Timed runs in a trial; their median counts", ge=1, le=10_000)
+    warm_up: int = setting(1, label="Warm-up", help="Runs before the timed ones", ge=0, le=10_000)
+    finalists: int = setting(4, help="How many of the best are measured again, interleaved", ge=0, le=50)
+    energy: bool = setting(False, help="Measure energy and power even when they are not the objective")
+    workers: int | None = setting(
+        None, help="Trial processes; by default several for a GPU, which build at once", ge=1, le=64
+    )
+
+
+class Check(Settings):
+    """The reference is the first that is given of: expected values, a function, a trusted configuration."""
+
+    enabled: bool = setting(True, label="Check outputs", help="Compare outputs with a reference")
+    file: Path | None = setting(
+        None, label="Reference file", help="A Python file with the reference function"
+    )
+    name: str | None = setting(
+        None, label="Reference function", help="Takes the arguments in order; returns the outputs by name"
+    )
+    trusted: dict[str, Value] = setting({}, help="A configuration known to be right; by default the default")
+    rtol: float = setting(1e-5, label="Relative tolerance", help="Allowed: atol + rtol × |expected|", ge=0)
+    atol: float | None = setting(
+        None, label="Absolute tolerance", help="By default rtol × the mean of |expected|", ge=0
+    )
+
+
+class Controls(Settings):
+    """The part of a problem that the control panel's form edits."""
+
+    target: Target = setting(label="What to tune", help="The code that each trial runs")
+    search: Search = setting(Search(), help="How configurations are chosen")
+    measurement: Measurement = setting(Measurement(), help="How a trial is timed", advanced=True)
+    check: Check = setting(Check(), label="Reference", help="How outputs are checked", advanced=True)
+
+
+class Problem(Controls):
+    version: int = setting(PROBLEM_VERSION, help="The version of the file format")
+    title: str = setting("", help="A name for legends")
+    parameters: dict[str, Any] = setting({}, help="The values of each parameter", max_length=MAX_PARAMETERS)
+    default: dict[str, Value] = setting({}, help="The configuration that speed-ups are measured against")
+    restrictions: tuple[str, ...] = setting((), help="Formulas that must all hold", max_length=1000)
+    metrics: dict[str, str] = setting({}, help="Formulas of parameters and measurements", max_length=100)
+    arguments: tuple[Argument, ...] = setting((), help="The kernel's arguments, in order", max_length=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_newer(cls, given: Any) -> Any:
+        version = given.get("version") if isinstance(given, dict) else None
+        if isinstance(version, int) and version > PROBLEM_VERSION:
+            raise ValueError(f"this problem has format version {version}; it needs a newer femtolab")
+        return given
+
+    @field_validator("parameters")
+    @classmethod
+    def _have_values(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        plain = {}
+        for name, written in parameters.items():
+            if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name):
+                raise ValueError(f"'{name}' cannot name a parameter; use letters, digits and _")
+            if name in RESERVED_NAMES:
+                raise ValueError(f"'{name}' is a reserved name")
+            written = written.tolist() if hasattr(written, "tolist") else written
+            try:
+                values = parameter_values(written)
+            except InputError as error:
+                raise ValueError(f"{name}: {error}") from None
+            plain[name] = written if isinstance(written, Value) else list(values)
+        return plain
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if clash := self.metrics.keys() & {*self.parameters, *RESERVED_NAMES}:
+            raise ValueError(f"the metric '{clash.pop()}' needs a name of its own")
+        names = [argument.name for argument in self.arguments if argument.kind != "symbol"]
+        if len(set(names)) < len(names):
+            raise ValueError(f"two arguments are named '{max(names, key=names.count)}'")
+        if self.parameters:
+            self.complete(self.default, "default")
+            self.complete(self.check.trusted, "trusted configuration")
+        return self
+
+    def values(self) -> dict[str, tuple[Value, ...]]:
+        """Each parameter's values, written out."""
+        return {name: parameter_values(written) for name, written in self.parameters.items()}
+
+    def complete(self, partial: dict[str, Value], role: str = "default") -> dict[str, Value] | None:
+        """A configuration with its constants filled in; None for an empty one."""
+        if not partial:
+            return None
+        parameters = self.values()
+        if unknown := [name for name in partial if name not in parameters]:
+            raise InputError(
+                f"the {role} has no parameter '{unknown[0]}'. {suggestion(unknown[0], parameters)}"
+            )
+        configuration = {}
+        for name, values in parameters.items():
+            if name not in partial and len(values) > 1:
+                raise InputError(f"the {role} lacks a value for {name}")
+            if (value := partial.get(name, values[0])) not in values:
+                raise InputError(f"the {role} has {name} = {value}, which is not among its values")
+            configuration[name] = values[values.index(value)]
+        return configuration
+
+    @classmethod
+    def from_toml(cls, path: str | Path) -> Self:
+        """Read a problem. The files that it names are relative to its own folder."""
+        return super().from_toml(path).beside(Path(path))
+
+    def beside(self, path: Path) -> Self:
+        """A copy whose relative files start from the folder of `path`."""
+        folder = path.resolve().parent
+        moved = self.with_files(lambda file: folder / file.expanduser())
+        if isinstance(moved.target, Command) and moved.target.folder is None:
+            return moved.replace(target=moved.target.replace(folder=folder))
+        return moved
+
+    def with_files(self, move: Callable[[Path], Path]) -> Self:
+        """A copy with `move` applied to every file and folder that the problem names."""
+
+        def moved(settings: Any) -> Any:
+            changes = {name: move(value) for name, value in settings if isinstance(value, Path)}
+            for name in ("file", "expected_file"):
+                if isinstance(place := getattr(settings, name, None), str):
+                    file, mark, dataset = place.partition("::")
+                    changes[name] = f"{move(Path(file))}{mark}{dataset}"  # type: ignore[assignment]
+            return settings.model_copy(update=changes)
+
+        parts = {"target": moved(self.target), "check": moved(self.check)}
+        return self.model_copy(update=parts | {"arguments": tuple(map(moved, self.arguments))})
+
+    def files(self) -> list[Path]:
+        found: dict[Path, Path] = {}
+        self.with_files(lambda file: found.setdefault(file, file))
+        return list(found)
+
+    def programs(self) -> list[str]:
+        """What a sweep would run outside a compute device, for the user to agree to."""
+        target, lines = self.target, []
+        if isinstance(target, Command):
+            variables = [f"{name}={shlex.quote(value)}" for name, value in target.environment.items()]
+            lines.append(" ".join([*variables, target.command]))
+            lines += [f"  in {target.folder}"] if target.folder else []
+        elif isinstance(target, CFunction | FortranFunction):
+            compiler = shlex.join([target.compiler or "the compiler", *target.options]).replace("'", "")
+            lines.append(f"{target.name}() in {target.file}, built by {compiler}")
+        elif isinstance(target, PythonFunction) and target.file:
+            lines.append(f"{target.name}() in {target.file}")
+        if isinstance(target, SourceTarget) and self.check.file:
+            lines.append(f"{self.check.name}() in {self.check.file}")
+        if isinstance(target, Command):  # a value can be a whole word of the command
+            words = {n: v for n, v in self.values().items() if any(isinstance(item, str) for item in v)}
+            lines += [
+                f"  with {name} one of: {', '.join(map(str, values))}" for name, values in words.items()
+            ]
+        return ["".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines]

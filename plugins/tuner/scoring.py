@@ -1,0 +1,47 @@
+"""Adding metrics to a trial, and making sure that it has its objective."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from femtolab.errors import InputError
+from femtolab.plugins.tuner.results import Setup, Trial
+from femtolab.plugins.tuner.space.formulas import Formula
+from femtolab.settings import suggestion
+
+
+class Scoring:
+    """`quantities` names what trials measure. If it is None, the first trial that works tells."""
+
+    def __init__(self, setup: Setup, metrics: Mapping[str, str], quantities: Sequence[str] | None) -> None:
+        self._setup, self._texts = setup, metrics
+        self._formulas = None if quantities is None else self._compile(quantities)
+
+    def _compile(self, quantities: Sequence[str]) -> dict[str, Formula]:
+        known, formulas = list(quantities), {}
+        for name, text in self._texts.items():
+            formulas[name] = Formula(text, [*self._setup.parameters, *known])
+            known.append(name)
+        if self._setup.objective not in known:
+            objective = self._setup.objective
+            raise InputError(f"The objective '{objective}' is not measured. {suggestion(objective, known)}")
+        return formulas
+
+    def __call__(self, trial: Trial) -> Trial:
+        trial = replace(trial, timestamp=datetime.now(UTC).isoformat(" "))
+        if trial.status != "ok":
+            return trial
+        if self._formulas is None:
+            self._formulas = self._compile(list(trial.values))
+        values, notes = dict(trial.values), [trial.log]
+        for name, formula in self._formulas.items():
+            try:
+                if math.isfinite(value := float(formula({**trial.configuration, **values}))):
+                    values[name] = value
+            except (TypeError, ValueError) as error:
+                notes.append(f"{name}: {error}")
+        log = "\n".join(filter(None, notes))
+        if self._setup.objective not in values:
+            return trial.failed("invalid", f"It has no value of {self._setup.objective}.\n{log}".strip())
+        return replace(trial, values=values, log=log) if self._formulas else trial

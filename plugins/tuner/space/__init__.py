@@ -1,0 +1,1 @@
+"""Parameters, the formulas over them, and the configurations that meet the restrictions."""

@@ -1,0 +1,219 @@
+"""The kinds of thing that can be tuned, and a kernel's arguments, as settings."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from femtolab.settings import Settings, any_case, setting, suggestion
+
+MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
+
+_C_TYPES = {
+    "char": "int8",
+    "uchar": "uint8",
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+    "long": "int64",
+    "ulong": "uint64",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+}
+#: Element type and width, by name. As in OpenCL C, `float16` is a vector of 16 and `int8` one of 8.
+TYPES = (
+    {name: (name, 1) for name in ("bool", "int32", "uint32", "int64", "uint64", "float32", "float64")}
+    | {name: (dtype, 1) for name, dtype in _C_TYPES.items()}
+    | {f"{name}{width}": (dtype, width) for name, dtype in _C_TYPES.items() for width in (2, 4, 8, 16)}
+)
+
+
+class Argument(Settings):
+    """One argument of a kernel or function, in order."""
+
+    name: str = setting(help="The argument's name", min_length=1)
+    kind: Literal["input", "output", "inout", "scalar", "local", "symbol"] = setting(
+        "input", help="Outputs and inouts are checked. A symbol is a CUDA __constant__ array"
+    )
+    type: str = setting("float", help="An OpenCL C type, such as float, int, double or float4")
+    size: int | str | None = setting(None, help="The number of elements, or a formula. A file has its own")
+    value: int | float | str | None = setting(
+        None, help="A number, random, random(low, high), or a formula, where i is an element's index"
+    )
+    file: str | None = setting(None, help="Data from x.npy, x.h5::dataset or a raw binary file")
+    expected: int | float | str | None = setting(None, help="The right output, written like a value")
+    expected_file: str | None = setting(None, help="The right output, from a file")
+    atol: float | None = setting(None, help="This output's own absolute tolerance", ge=0)
+    rtol: float | None = setting(None, help="This output's own relative tolerance", ge=0)
+    summed: bool = setting(False, help="Hold the sum of all differences to the absolute tolerance")
+    seed: int | None = setting(None, help="Seed of the random data; by default it comes from the name", ge=0)
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, name: str) -> str:
+        if name.lower() not in TYPES:
+            raise ValueError(f"unknown type '{name}'. {suggestion(name, TYPES)}")
+        return name.lower()
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.kind == "scalar" and self.value is None:
+            raise ValueError(f"the scalar '{self.name}' needs a value")
+        if self.kind != "scalar" and self.size is None and (self.file is None or self.kind == "local"):
+            raise ValueError(f"'{self.name}' needs a size")
+        if self.value is not None and self.file is not None:
+            raise ValueError(f"'{self.name}' has both a value and a file")
+        if self.has_expected and not self.is_output:
+            raise ValueError(f"'{self.name}' has an expected result, so its kind must be output or inout")
+        return self
+
+    @property
+    def is_output(self) -> bool:
+        return self.kind in ("output", "inout")
+
+    @property
+    def has_expected(self) -> bool:
+        return self.expected is not None or self.expected_file is not None
+
+
+class SourceTarget(Settings):
+    """Code that is built once for each configuration, with the parameters as macros."""
+
+    file: Path = setting(help="The source file")
+    name: str = setting(help="The name of the kernel or function", min_length=1)
+    options: tuple[str, ...] = setting((), help="Compiler options", advanced=True)
+
+
+class KernelTarget(SourceTarget):
+    problem_size: tuple[int | str, ...] = setting(
+        help="One to three sizes, each a number or a formula", min_length=1, max_length=3
+    )
+    local_size: tuple[int | str, ...] = setting(
+        (), label="Work-group", help="Its shape; by default block_size_x, _y and _z", max_length=3
+    )
+    grid_divisor: tuple[int | str, ...] = setting(
+        (),
+        label="Covered by a group",
+        help="How much of each problem size one work-group covers; by default its own size",
+        max_length=3,
+    )
+
+
+class OpenClKernel(KernelTarget):
+    """A kernel in an OpenCL C file."""
+
+    model_config = ConfigDict(title="OpenCL kernel")
+    kind: Literal["opencl"] = "opencl"
+
+
+class CudaKernel(KernelTarget):
+    """A kernel in a CUDA file. It needs CuPy."""
+
+    model_config = ConfigDict(title="CUDA kernel")
+    kind: Literal["cuda"] = "cuda"
+    shared_memory: int | str = setting(0, help="Dynamic shared memory", unit="bytes", advanced=True)
+
+
+class CFunction(SourceTarget):
+    """A C or C++ function that returns its own time in milliseconds, as a float."""
+
+    model_config = ConfigDict(title="C function")
+    kind: Literal["c"] = "c"
+    compiler: str | None = setting(None, help="By default cc, or c++ for a C++ file", advanced=True)
+
+
+class FortranFunction(SourceTarget):
+    """A bind(c) Fortran function that returns its own time in milliseconds, as a real(c_float)."""
+
+    model_config = ConfigDict(title="Fortran function")
+    kind: Literal["fortran"] = "fortran"
+    compiler: str | None = setting(None, help="By default gfortran", advanced=True)
+
+
+class Command(Settings):
+    """Any program, started without a shell."""
+
+    model_config = ConfigDict(title="Command")
+    kind: Literal["command"] = "command"
+    command: str = setting(help="Words as in a shell, where {name} is a parameter's value", min_length=1)
+    measure: Literal["wall", "output", "table"] = setting(
+        "wall", help="Wall time, a number matched in the output, or a sum over a table that it writes"
+    )
+    pattern: str | None = setting(None, help="A regular expression whose first group is the number")
+    expect: str | None = setting(None, help="A regular expression that the output of a right run matches")
+    table: str | None = setting(None, help="The table that the command writes", advanced=True)
+    column: str | None = setting(None, help="The heading of the column to sum", advanced=True)
+    rows: tuple[str, ...] = setting(
+        (), help="Sum the rows with a cell that matches one of these (* is any text); or all", advanced=True
+    )
+    quantity: str = setting("time", help="What the number is. A time must be above zero", advanced=True)
+    time_unit: Literal["s", "ms", "us", "ns"] = setting("ms", help="The unit of a time read", advanced=True)
+    environment: dict[str, str] = setting({}, help='As in {OMP_NUM_THREADS = "{threads}"}', advanced=True)
+    folder: Path | None = setting(None, help="Where it runs; by default beside the problem", advanced=True)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _join_words(cls, given: object) -> object:
+        return shlex.join(map(str, given)) if isinstance(given, list | tuple) else given
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not shlex.split(self.command):
+            raise ValueError("the command is empty")
+        needs = {"wall": [], "output": ["pattern"], "table": ["table", "column"]}[self.measure]
+        if missing := [name for name in needs if getattr(self, name) is None]:
+            raise ValueError(f"measuring the {self.measure} needs: {', '.join(missing)}")
+        if self.measure == "wall" and (self.pattern or self.table):
+            raise ValueError("a pattern or a table is given, so measure must be 'output' or 'table'")
+        for pattern in (self.pattern, self.expect):
+            try:
+                re.compile(pattern or "")
+            except (re.error, RecursionError, OverflowError) as error:
+                raise ValueError(f"'{pattern:.60}' is not a regular expression: {error}") from None
+        return self
+
+
+class PythonFunction(Settings):
+    """A function of the parameters that returns a number, a dict of numbers, or None to be timed."""
+
+    model_config = ConfigDict(title="Python function")
+    kind: Literal["python"] = "python"
+    file: Path | None = setting(None, help="The Python file; a script can pass the function itself")
+    name: str | None = setting(None, help="The name of the function")
+
+
+class Replay(Settings):
+    """A recorded space: a trial looks up what was measured."""
+
+    model_config = ConfigDict(title="Recorded space")
+    kind: Literal["replay"] = "replay"
+    file: Path = setting(help="A CSV with time_ms, a T4 file or a Kernel Tuner cache")
+
+
+class OfferedWorkload(Settings):
+    """The kernels of one of the workbench's plugins."""
+
+    model_config = ConfigDict(title="Workbench workload")
+    kind: Literal["workload"] = "workload"
+    name: str = setting(help="The name that the plugin offers it under", min_length=1)
+    current: bool = setting(
+        False, label="Open problem", help="Take what is open in the workspace of that name"
+    )
+
+
+Target = Annotated[
+    OpenClKernel
+    | CudaKernel
+    | CFunction
+    | FortranFunction
+    | Command
+    | PythonFunction
+    | Replay
+    | OfferedWorkload,
+    Field(discriminator="kind"),
+    any_case("kind"),
+]

@@ -1,0 +1,1 @@
+"""Running one configuration, in a process that can be killed."""

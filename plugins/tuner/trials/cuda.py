@@ -1,0 +1,94 @@
+"""Trials of a user's CUDA kernel, through CuPy."""
+
+import os
+import re
+from typing import Any
+
+from femtolab.errors import DeviceError, InputError
+from femtolab.plugins.tuner.space.formulas import Formula
+from femtolab.plugins.tuner.space.values import Configuration
+from femtolab.plugins.tuner.targets import CudaKernel
+from femtolab.plugins.tuner.trials.arguments import Array
+from femtolab.plugins.tuner.trials.bench import Surroundings, TrialFailure
+from femtolab.plugins.tuner.trials.runner import Subject
+from femtolab.plugins.tuner.trials.source import GridFormulas, Launch, SourceBench
+
+_STATIC_SHARED_BYTES = 48 * 1024
+
+
+class CudaBench(SourceBench):
+    shares_memory = False
+
+    def __init__(self, target: CudaKernel, subject: Subject, here: Surroundings) -> None:
+        if not here.device.is_nvidia:
+            raise DeviceError(f"A CUDA kernel needs an NVIDIA device, not {here.device.name}.")
+        os.environ.setdefault("CUPY_CACHE_DIR", str(here.scratch))  # thousands of variants, used once
+        try:
+            import cupy
+        except ImportError:
+            raise DeviceError("CUDA kernels need CuPy, such as: pip install cupy-cuda13x") from None
+        names = list(subject.problem.parameters)
+        self._grids, self._shared = GridFormulas(target, names), Formula(target.shared_memory, names)
+        super().__init__(target, subject, here)
+        if any(argument.kind == "local" for argument in self.arguments.all):
+            raise InputError("CUDA has no local arguments; set the target's shared_memory.")
+        self._cupy, self._target = cupy, target
+        self._card = cupy.cuda.Device.from_pci_bus_id(here.device.pci_address)
+        self._card.use()
+        self._buffers = {name: cupy.asarray(array) for name, array in self.arguments.initial.items()}
+        self.take_reference()
+
+    def build(self, configuration: Configuration) -> Launch:
+        cupy = self._cupy
+        grid = self._grids.grid(configuration, self._card.attributes["MaxThreadsPerBlock"])
+        code = self._code(grid.macros() | dict(configuration))
+        options = (f"-I{self._target.file.parent}", *self._target.options)
+        try:
+            with self.here.device.lease.holding(None):
+                module = cupy.RawModule(code=code, options=options, name_expressions=[self._target.name])
+                kernel = module.get_function(self._target.name)
+        except (cupy.cuda.compiler.CompileException, cupy.cuda.driver.CUDADriverError) as error:
+            raise TrialFailure("compile", str(error)) from None
+        values = []
+        for argument in self.arguments.all:
+            if argument.kind == "scalar":
+                scalar = self.arguments.scalar(argument, configuration)
+                values.append(scalar.view(f"V{scalar.nbytes}") if scalar.ndim else scalar[()])
+            elif argument.kind == "symbol":
+                data = self._buffers[argument.name]
+                module.get_global(argument.name).copy_from_device(data.data, data.nbytes)
+            else:
+                values.append(self._buffers[argument.name])
+        if (shared := int(self._shared(configuration))) > _STATIC_SHARED_BYTES:
+            kernel.max_dynamic_shared_size_bytes = shared
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+
+        def launch() -> float:
+            start.record()
+            try:
+                kernel(grid.groups, grid.local, tuple(values), shared_mem=shared)
+            except cupy.cuda.driver.CUDADriverError as error:
+                raise TrialFailure("launch", str(error)) from None
+            try:
+                end.record()
+                end.synchronize()
+            except cupy.cuda.runtime.CUDARuntimeError as error:
+                raise TrialFailure("crash", f"The device faulted: {error}", taints=True) from None
+            return float(cupy.cuda.get_elapsed_time(start, end))
+
+        return launch
+
+    def _code(self, macros: dict[str, Any]) -> str:
+        # NVRTC does not expand macros in `#pragma unroll`, and refuses a factor of 0.
+        factors = {name: macros.pop(name) for name in list(macros) if name.startswith("loop_unroll_factor")}
+        text = self.text
+        for name in (name for name, factor in factors.items() if not factor):
+            text = re.sub(rf"#[ \t]*pragma[ \t]+unroll[ \t]+{name}\b", "", text)
+        constants = "".join(f"constexpr int {name} = {factor};\n" for name, factor in factors.items())
+        return constants + self.with_macros(macros, text)
+
+    def upload(self, name: str, array: Array) -> None:
+        self._buffers[name].set(array)
+
+    def download(self, name: str) -> Array:
+        return self._buffers[name].get()

@@ -1,0 +1,50 @@
+"""What a sweep needs from whatever runs its trials."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from femtolab.plugins.tuner.problem import Problem
+from femtolab.plugins.tuner.results import Trial
+from femtolab.plugins.tuner.space.values import Configuration
+
+if TYPE_CHECKING:
+    from femtolab.compute.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Subject:
+    """All that a trial process needs. It is sent there with cloudpickle."""
+
+    problem: Problem
+    identity: str = ""
+    #: The index of the OpenCL device, for targets that use one.
+    device: int | None = None
+    function: Callable[..., Any] | None = None
+    reference: Callable[..., Any] | None = None
+    arrays: Mapping[str, Any] = field(default_factory=dict)
+    workload: "Workload | None" = None
+    trusted: Configuration | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    configuration: Configuration
+    repeats: int
+    timeout: float
+    #: The best time so far in ms, if a trial that is far slower may stop early.
+    time_to_beat: float | None = None
+
+
+class Runner(Protocol):
+    """Runs up to `width` trials at once. A trial's failure is its result; an exception ends the sweep."""
+
+    width: int
+
+    def submit(self, request: Request) -> Future[Trial]: ...
+
+    def abandon(self) -> None:
+        """Stop the trials in progress. Their futures are not read."""
+
+    def close(self) -> None: ...

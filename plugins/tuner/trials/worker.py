@@ -1,0 +1,139 @@
+"""The main loop of a trial process."""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from femtolab.errors import FemtolabError, describe, is_expected
+from femtolab.plugins.tuner import targets
+from femtolab.plugins.tuner.results import Trial
+from femtolab.plugins.tuner.trials.bench import LOG_CHARACTERS, Bench, Surroundings, TrialFailure
+from femtolab.plugins.tuner.trials.energy import find_meter
+from femtolab.plugins.tuner.trials.runner import Request, Subject
+from femtolab.plugins.tuner.trials.timing import measure
+
+Send = Callable[[str, Any], None]
+
+
+def serve(scratch: str) -> None:
+    # The pipes move aside, so that the code under trial can neither read nor write them.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, messages), daemon=True).start()
+
+    def send(kind: str, content: Any) -> None:
+        outgoing.write(pickle.dumps((kind, content)))
+        outgoing.flush()
+
+    try:
+        worker = _Worker(pickle.loads(messages.get()), send, Path(scratch))
+        send("done", None)
+        while True:
+            send(*worker.run(messages.get()))
+    except Exception as error:
+        send("refused", _explain(error))
+
+
+def _listen(incoming: IO[bytes], messages: "queue.SimpleQueue[Any]") -> None:
+    with suppress(Exception):
+        while True:
+            messages.put(pickle.load(incoming))
+    # The sweep was killed. An endless kernel or command must not outlive it.
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+class _Worker:
+    def __init__(self, subject: Subject, send: Send, scratch: Path) -> None:
+        self._device = None
+        if subject.device is not None:
+            from femtolab.plugins.tuner.trials.worker_device import WorkerDevice
+
+            self._device = WorkerDevice(subject.device, lambda waiting: send("waiting", waiting))
+        self._problem = subject.problem
+        self._here = Surroundings(lambda stage: send("stage", stage), scratch, self._device)
+        wants_energy = self._problem.measurement.energy or self._problem.search.objective in (
+            "energy",
+            "power",
+        )
+        self._meter = find_meter(self._device) if wants_energy else None
+        with self._lease(exclusive=False):
+            self._bench = _open_bench(subject, self._here)
+
+    def _lease(self, exclusive: bool) -> AbstractContextManager[None]:
+        if self._device is None:
+            return nullcontext()
+        return self._device.lease.exclusive() if exclusive else self._device.lease.shared()
+
+    def run(self, request: Request) -> tuple[str, Trial]:
+        trial, start = Trial(request.configuration), time.perf_counter()
+        try:
+            self._here.announce("running")
+            with self._lease(exclusive=False):
+                run = self._bench.prepare(request.configuration)
+            prepared = time.perf_counter() - start
+            self._here.announce("timing")
+            with self._lease(exclusive=True):
+                warm_up, on_device = self._problem.measurement.warm_up, self._device is not None
+                return "done", measure(run, request, prepared, warm_up, on_device, self._meter)
+        except TrialFailure as failure:
+            return "tainted" if failure.taints else "done", trial.failed(failure.status, _explain(failure))
+        except Exception as error:
+            # On a GPU, an error leaves the context useless.
+            kind = "tainted" if self._device else "done"
+            return kind, trial.failed("launch" if self._device else "crash", _explain(error))
+
+
+def _open_bench(subject: Subject, here: Surroundings) -> Bench:
+    match subject.problem.target:
+        case targets.OpenClKernel() as kernel:
+            from femtolab.plugins.tuner.trials.opencl import OpenClBench
+
+            return OpenClBench(kernel, subject, here)
+        case targets.CudaKernel() as kernel:
+            from femtolab.plugins.tuner.trials.cuda import CudaBench
+
+            return CudaBench(kernel, subject, here)
+        case targets.CFunction() | targets.FortranFunction() as function:
+            from femtolab.plugins.tuner.trials.native import NativeBench
+
+            return NativeBench(function, subject, here)
+        case targets.Command() as command:
+            from femtolab.plugins.tuner.trials.command import CommandBench
+
+            return CommandBench(command, here)
+        case targets.PythonFunction() as function:
+            from femtolab.plugins.tuner.trials.python_function import PythonBench
+
+            return PythonBench(function, subject)
+    if subject.workload is None:
+        raise FemtolabError("There is nothing to run.")
+    from femtolab.plugins.tuner.trials.workload import WorkloadBench
+
+    return WorkloadBench(subject.workload, here)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, TrialFailure):
+        return str(error)[:LOG_CHARACTERS]  # a compiler's first errors matter most
+    if is_expected(error):
+        return describe(error)[:LOG_CHARACTERS]
+    frames = "".join(traceback.format_tb(error.__traceback__)[-3:])
+    return f"{describe(error)}\n{frames}"[:LOG_CHARACTERS]
