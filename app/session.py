@@ -19,6 +19,7 @@ class Session(BaseModel):
     device: str = ""
     geometry: str = ""  #: Qt's window geometry, in base64
     layout: str = ""  #: Qt's dock layout, in base64
+    closed_docks: list[str] = []
     recent_files: list[str] = []
     workspaces: dict[str, dict[str, Any]] = {}
 

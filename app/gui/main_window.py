@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtCore import QByteArray, Qt, QTimer
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
 
 from femtolab.compute import Device, list_devices
 from femtolab.gui import theme
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _PANEL_WIDTH = 330
 _PLOT_HEIGHT = 215
+_SIDE_WIDTH = 320
 _RECENT_FILES = 10
 
 
@@ -52,6 +53,7 @@ class MainWindow(QMainWindow):
         self._offers = {offer.name: offer for offer in sorted(offers, key=lambda offer: offer.order)}
         self._workspaces: dict[str, Workspace] = {}
         self._docks: dict[str, list[QDockWidget]] = {}
+        self._closed_docks: set[str] = set()
         self._unrestored: dict[str, dict[str, Any]] = {}  # state of workspaces not yet created
 
         self._build_frame()
@@ -80,14 +82,17 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(centre)
         self.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
         self.setDockNestingEnabled(True)
+        self.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
 
         self._panels.setMinimumWidth(_PANEL_WIDTH)
-        controls = self._add_dock("controls", "Controls", self._panels, Qt.DockWidgetArea.LeftDockWidgetArea)
+        controls = self._make_dock("controls", "Controls", self._panels)
+        self.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, controls)
         controls.setTitleBarWidget(QWidget())
         controls.toggleViewAction().setVisible(False)
         self.resizeDocks([controls], [_PANEL_WIDTH], Qt.Orientation.Horizontal)
         self.log_view = make_log_view()
-        self.log_dock = self._add_dock("log", "Log", self.log_view, Qt.DockWidgetArea.RightDockWidgetArea)
+        self.log_dock = self._make_dock("log", "Log", self.log_view)
+        self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.log_dock)
         self.log_dock.hide()
 
         self.banner.details.clicked.connect(self.log_dock.show)
@@ -101,11 +106,10 @@ class MainWindow(QMainWindow):
         self.toolbar.device_box.currentIndexChanged.connect(self._choose_device)
         self.status.device.setText(self.device.name)
 
-    def _add_dock(self, name: str, title: str, widget: QWidget, area: Qt.DockWidgetArea) -> QDockWidget:
+    def _make_dock(self, name: str, title: str, widget: QWidget) -> QDockWidget:
         dock = QDockWidget(title, self)
         dock.setObjectName(name)
         dock.setWidget(widget)
-        self.addDockWidget(area, dock)
         return dock
 
     def _connect_log(self) -> None:
@@ -135,6 +139,7 @@ class MainWindow(QMainWindow):
                 self._create(name)
         workspace = self._workspaces.get(name)
         if workspace is not None and workspace is not self.current:
+            self._note_closed_docks()
             self.current = workspace
             self._panels.setCurrentWidget(workspace.panel)
             self._views.setCurrentWidget(workspace.view)
@@ -147,8 +152,13 @@ class MainWindow(QMainWindow):
     def _show_current_docks(self) -> None:
         for name, docks in self._docks.items():
             for dock in docks:
-                dock.setVisible(name == self._current_name())
+                dock.setVisible(name == self._current_name() and dock.objectName() not in self._closed_docks)
                 dock.toggleViewAction().setVisible(name == self._current_name())
+
+    def _note_closed_docks(self) -> None:
+        """Qt's stored layout cannot tell a dock that the user closed from one of another workspace."""
+        for dock in self._docks.get(self._current_name(), []):
+            (self._closed_docks.add if dock.isHidden() else self._closed_docks.discard)(dock.objectName())
 
     def _current_name(self) -> str:
         return next((name for name, w in self._workspaces.items() if w is self.current), "")
@@ -160,14 +170,26 @@ class MainWindow(QMainWindow):
         workspace.setParent(self)
         workspace.job.changed.connect(self._follow_job)
         self._workspaces[name] = workspace
-        docks = self._docks[name] = [
-            self._add_dock(f"{name}/{title}", title, plot, Qt.DockWidgetArea.BottomDockWidgetArea)
-            for title, plot in workspace.plots.items()
-        ]
-        if not all([self.restoreDockWidget(dock) for dock in docks]):  # noqa: C419  (restore every one)
-            self.resizeDocks(docks, [_PLOT_HEIGHT] * len(docks), Qt.Orientation.Vertical)
+        self._docks[name] = self._place_plots(name, workspace)
         if name in self._unrestored:
             workspace.restore_state(self._unrestored.pop(name))
+
+    def _place_plots(self, name: str, workspace: Workspace) -> list[QDockWidget]:
+        """Each dock goes where the stored layout has it, or else to its default place."""
+        plots = workspace.plots | workspace.side_plots
+        docks = {title: self._make_dock(f"{name}/{title}", title, plot) for title, plot in plots.items()}
+        new = [title for title, dock in docks.items() if not self.restoreDockWidget(dock)]
+        if below := [docks[title] for title in new if title in workspace.plots]:
+            for dock in below:
+                self.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, dock)
+            self.resizeDocks(below, [_PLOT_HEIGHT] * len(below), Qt.Orientation.Vertical)
+        if beside := [docks[title] for title in new if title in workspace.side_plots]:
+            self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, beside[0])
+            for dock in beside[1:]:
+                self.tabifyDockWidget(beside[0], dock)
+            self.resizeDocks(beside[:1], [_SIDE_WIDTH], Qt.Orientation.Horizontal)
+            QTimer.singleShot(0, beside[0], beside[0].raise_)  # the tabs exist once the layout has run
+        return list(docks.values())
 
     def _switch(self, action: QAction) -> None:
         self.show_workspace(action.data())
@@ -238,11 +260,13 @@ class MainWindow(QMainWindow):
         for name, workspace in self._workspaces.items():
             with _reporting():
                 states[name] = workspace.save_state()
+        self._note_closed_docks()
         return Session(
             current=self._current_name(),
             device=self.device.fingerprint,
             geometry=self.saveGeometry().toBase64().toStdString(),
             layout=self.saveState().toBase64().toStdString(),
+            closed_docks=sorted(self._closed_docks),
             recent_files=self.recent_files,
             workspaces=states,
         )
@@ -250,6 +274,8 @@ class MainWindow(QMainWindow):
     def restore_session(self, session: Session) -> None:
         self.restoreGeometry(QByteArray.fromBase64(session.geometry.encode()))
         self.restoreState(QByteArray.fromBase64(session.layout.encode()))
+        self._closed_docks = set(session.closed_docks)
+        self._show_current_docks()
         self._unrestored = dict(session.workspaces)
         for name in self._workspaces.keys() & self._unrestored.keys():
             with _reporting():

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
@@ -35,7 +36,7 @@ class JobRunner(QObject):
         super().__init__(parent)
         self.progress: Progress | None = None
         self._job: Job[Any] | None = None
-        self._next: Iterable[Any] | None = None
+        self._next: Callable[[], None] | None = None
         self._timer = QTimer(self, interval=poll_ms, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._poll)
 
@@ -52,7 +53,7 @@ class JobRunner(QObject):
         """Start a job. One that is active is cancelled, and this one starts when it has ended."""
         if self._job is not None:
             self._job.cancel()
-            self._next = results
+            self._next = partial(self.start, results, pause_when)
             return
         self.progress = None
         self._job = Job(results, pause_when)
@@ -95,7 +96,7 @@ class JobRunner(QObject):
             if job.error is not None:
                 report(job.error)
             if following is not None:
-                self.start(following)
+                following()
             self.ended.emit(job.error is None and not job.cancelled)
         self.changed.emit()
 

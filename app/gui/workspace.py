@@ -52,6 +52,8 @@ class Workspace(QObject):
         self.workbench = workbench
         #: Docks below the view, by title.
         self.plots: dict[str, QWidget] = {}
+        #: Docks to the right of the view, as tabs; the first is in front.
+        self.side_plots: dict[str, QWidget] = {}
         #: The job that the toolbar and the status bar follow.
         self.job = JobRunner(self)
         self.job.result.connect(self._take_result)

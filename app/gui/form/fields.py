@@ -178,7 +178,9 @@ class ValueEditor(TextEditor):
                 continue
             if isinstance(value, list) or not self._is_list:
                 return value
-        return [word.strip() for word in text.split(",")] if self._is_list else text
+        if not self._is_list:
+            return text
+        return [word.strip() for word in text.rstrip(",").split(",")] if "," in text else text.split()
 
     def format(self, value: Any) -> str:
         flat = self._is_list and isinstance(value, list) and not any(isinstance(v, list) for v in value)

@@ -156,7 +156,7 @@ class KindEditor(_Group):
     def locate(self, location: Location) -> Editor:
         # pydantic puts the kind into the paths of its errors.
         rest = location[1:] if location and location[0] in self._models else location
-        return self.inner.locate(rest) if self.inner else self
+        return self.inner.locate(rest) if self.inner and location else self
 
     def _switch(self) -> None:
         self._rebuild({key: item for key, item in (self.value() or {}).items() if item is not None})

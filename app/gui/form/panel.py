@@ -30,6 +30,7 @@ class SettingsForm(QWidget, Generic[S]):
         super().__init__()
         self.model: type[S] = type(value)
         self.last_valid = value
+        self._lock: tuple[bool, tuple[str, ...]] = False, ()
         self._root = ModelEditor(self.model)
         self._root.set_value(value.model_dump(mode="json"))
         self._root.edited.connect(self._take_edit)
@@ -53,6 +54,7 @@ class SettingsForm(QWidget, Generic[S]):
 
     def set_value(self, value: S) -> None:
         self._root.set_value(value.model_dump(mode="json"))
+        self.lock(*self._lock)  # some editors are new
         self.last_valid = self.value()
         self.changed.emit(self.last_valid)
 
@@ -62,6 +64,7 @@ class SettingsForm(QWidget, Generic[S]):
 
     def lock(self, locked: bool, except_for: tuple[str, ...] = ()) -> None:
         """Disable editing, as while a job runs, of everything but the given paths."""
+        self._lock = locked, except_for
         for control in self._root.controls():
             control.setEnabled(not locked)
         for path in except_for:
@@ -97,6 +100,7 @@ class SettingsPanel(QWidget, Generic[S]):
         self.preset_box.addItems(list(presets))
         self.preset_box.setCurrentIndex(0)
         self.preset_box.currentTextChanged.connect(self._choose_preset)
+        self.preset_box.textActivated.connect(self._clear_invalid_edit)
 
         content = QWidget()
         self._scrolling = QVBoxLayout(content)
@@ -128,6 +132,12 @@ class SettingsPanel(QWidget, Generic[S]):
     def _choose_preset(self, name: str) -> None:
         if name in self._presets:
             self.form.set_value(self._presets[name])
+
+    def _clear_invalid_edit(self, name: str) -> None:
+        try:
+            self.form.value()
+        except InputError:
+            self._choose_preset(name)
 
     def _name_preset(self, value: S) -> None:
         with QSignalBlocker(self.preset_box):

@@ -1,0 +1,59 @@
+"""What a user does, as real mouse and key events."""
+
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QFileDialog
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+def click(widget):
+    assert widget.isEnabled()
+    QTest.mouseClick(widget, LEFT, pos=QPoint(8, widget.height() // 2))
+
+
+def press(window, name):
+    """Click the toolbar button with this text."""
+    action = next(action for action in window.toolbar.actions() if action.text() == name)
+    click(window.toolbar.widgetForAction(action))
+
+
+def type_into(line, text, enter=True):
+    assert line.isEnabled()
+    line.selectAll()
+    QTest.keyClick(line, Qt.Key.Key_Delete)
+    QTest.keyClicks(line, text)
+    if enter:
+        QTest.keyClick(line, Qt.Key.Key_Return)
+
+
+def choose(box, text):
+    """Pick an item from the open list of a combo box."""
+    wanted = box.findText(text)
+    assert box.isEnabled() and wanted >= 0, [box.itemText(i) for i in range(box.count())]
+    box.showPopup()
+    box.view().setCurrentIndex(box.model().index(wanted, 0))
+    QTest.keyClick(box.view(), Qt.Key.Key_Return)
+    assert box.currentText() == text
+
+
+def drop(window, *urls):
+    """Returns whether the window accepted the drag."""
+    data = QMimeData()
+    data.setUrls([QUrl(url) if isinstance(url, str) else QUrl.fromLocalFile(url) for url in urls])
+    enter = QDragEnterEvent(QPointF(600, 300), Qt.DropAction.CopyAction, data, LEFT, PLAIN)
+    QApplication.sendEvent(window, enter)
+    if enter.isAccepted():
+        QApplication.sendEvent(
+            window, QDropEvent(QPointF(600, 300), Qt.DropAction.CopyAction, data, LEFT, PLAIN)
+        )
+    return enter.isAccepted()
+
+
+def answer_save_dialog(monkeypatch, path):
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, **__: (str(path), ""))
+
+
+def banner(window):
+    return window.banner.label.text() if window.banner.isVisible() else ""
