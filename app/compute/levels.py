@@ -206,9 +206,11 @@ class LevelsModel:
 
         It yields after each frame. Percentiles are exact, and call `frames` up to four times more.
         """
+        reducer = reducer or Reducer()
         settings, resets, statistics = self._settings, self._resets, Statistics()
         for frame in frames():
-            statistics += Statistics.of(frame, reducer or Reducer())
+            with reducer.lease():
+                statistics += Statistics.of(frame, reducer)
             yield
         percents, percentiles = None, (math.nan, math.nan)
         if settings.mode == "percentiles":

@@ -2,20 +2,24 @@
 
 import time
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from PySide6.QtCore import QEvent, QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QHBoxLayout, QSlider, QSpinBox, QToolButton, QWidget
 
 from femtolab.gui import theme
-from femtolab.gui.runners import NewestRequest
 
 __all__ = ["Timeline"]
 
 MAX_FRAMES = 2**31 - 1
 _FASTEST = 1000
 _SCREEN_RATE = 60  # above it, playback skips frames
+
+
+class _Source(Protocol):
+    @property
+    def busy(self) -> bool: ...
 
 
 class Timeline(QWidget):
@@ -28,7 +32,7 @@ class Timeline(QWidget):
         #: Whether a timeline on its last frame moves on when more arrive.
         self.follow_end = False
         self._count = 0
-        self._pacer: NewestRequest | None = None
+        self._pacer: _Source | None = None
         self._due = 0.0
         self._timer = QTimer(self, interval=4, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._advance)
@@ -128,8 +132,8 @@ class Timeline(QWidget):
         else:
             self.play()
 
-    def pace_by(self, request: NewestRequest) -> None:
-        """Playback waits while `request` is busy, so a slow source plays slowly and loses no frame."""
+    def pace_by(self, request: _Source) -> None:
+        """Playback waits while a `NewestRequest` is busy, so a slow source loses no frame."""
         self._pacer = request
 
     def add_keys(self, widget: QWidget) -> None:

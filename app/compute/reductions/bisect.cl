@@ -1,6 +1,6 @@
 // For many short slices, where counters would outweigh the data: a work-item finds one rank's key bit by bit.
 
-kernel void bisect(global const STORED *data, long offset, constant Layout *layout, global ulong *ranks_to_keys,
+kernel void bisect(global const STORED *data, long offset, global const Layout *layout, global ulong *ranks_to_keys,
                    long rank_count)
 {
     const long output = get_global_id(0) % layout->outputs, number = get_global_id(0) / layout->outputs;

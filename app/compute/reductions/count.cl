@@ -1,6 +1,6 @@
 // One work-group counts one share of one slice into `cells` totals.
 
-kernel void count(global const STORED *data, long offset, constant Layout *layout, global uint *totals, int cells,
+kernel void count(global const STORED *data, long offset, global const Layout *layout, global uint *totals, int cells,
                   local uint *near, int near_count, COUNTING_PARAMETERS)
 {
     const int member = get_local_id(0), team_size = SOLITARY ? 1 : get_local_size(0);

@@ -23,6 +23,11 @@ def require_numeric(dtype: np.dtype) -> None:
         raise InputError(f"A reduction needs numbers, and this array holds {dtype}.")
 
 
+def within_64_bits(dtype: np.dtype) -> np.dtype:
+    """Long doubles are rounded to doubles; every other numeric type stays."""
+    return dtype if dtype.str[1:] in _C_NAMES else np.dtype(complex if dtype.kind == "c" else float)
+
+
 def fits_kernels(dtype: np.dtype) -> bool:
     return dtype.isnative and dtype.str[1:] in _C_NAMES
 

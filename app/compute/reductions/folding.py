@@ -31,7 +31,7 @@ def _fields(operation: str, dtype: np.dtype, real: np.dtype) -> dict[str, np.dty
 
 
 class Fold:
-    """One operation on arrays of one type and layout. All else is set once, so a call costs two launches."""
+    """One operation on arrays of one type and layout. All else is set once, so a call only launches."""
 
     def __init__(
         self, launcher: Launcher, operation: str, view: View, axes: tuple[int, ...], absolute: bool = False
@@ -53,14 +53,18 @@ class Fold:
         table = launcher.upload(layout.table(share_length, team))
         partials = launcher.allocate(_PARTIAL_BYTES * (shares * layout.outputs if shares > 1 else 1))
         self._results = launcher.allocate(8 * layout.outputs * len(self._fields))
-        self._keep = table, partials
+        groups_ended = launcher.upload(np.zeros(1, np.uint32))
+        self._keep = table, partials, groups_ended
         self.bytes_held = self._results.size + partials.size
         board = cl.LocalMemory(_PARTIAL_BYTES * group)
-        set_arguments(self._reduce, None, np.int64(0), table, None, partials, self._results, board)
+        one_launch = launcher.has_device_fence and layout.outputs == 1 and shares > 1 and team == group
+        last_team = np.int32(min(group, power_of_two_within(shares)) if one_launch else 0)
+        outputs = partials, self._results, board, groups_ended, last_team
+        set_arguments(self._reduce, None, np.int64(0), table, None, *outputs)
         self._reduce_range = (rounded_up(shares * layout.outputs * team, group),), (group,)
 
         self._gather_range = None
-        if shares > 1:
+        if shares > 1 and not one_launch:
             group = launcher.group_size(self._gather, group)
             team = min(group, power_of_two_within(shares))
             set_arguments(self._gather, table, partials, self._results, board, np.int32(team))
@@ -68,7 +72,7 @@ class Fold:
 
         slots = [f"{dtype.char}{8 - dtype.itemsize}x" for dtype in self._fields.values()]
         self._record = struct.Struct("".join(slots))
-        self._landing = bytearray(self._record.size)
+        self._landing = launcher.landing[: self._record.size]
 
     def launch(self, view: View, centres: cl_array.Array | None = None) -> None:
         self._reduce.set_arg(0, view.buffer)

@@ -15,6 +15,8 @@ from femtolab.errors import DeviceError, InputError
 
 # Below this many elements for each work-item, merging costs more than the extra parallelism gains.
 _LEAST_WORK = {"cpu": 2**15, "gpu": 16, "accelerator": 16}
+_LANDING_BYTES = 64
+_KEPT_STAGING_BYTES = 2**28
 
 
 def power_of_two_within(limit: int) -> int:
@@ -38,7 +40,15 @@ class Launcher:
         self.device = device
         self.queue = queue
         self.real = np.dtype(np.float64 if device.has_float64 else np.float32)
+        #: Whether one work-group can safely read what another wrote in the same launch.
+        self.has_device_fence = device.is_nvidia
         self._plan = plan
+        self._staging: dict[int, cl.Buffer] = {}
+        self.landing: Any = np.empty(_LANDING_BYTES, np.uint8)
+        if device.is_gpu:  # a read into pinned memory returns a few microseconds sooner
+            pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, _LANDING_BYTES)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            self.landing = cl.enqueue_map_buffer(queue, pinned, access, 0, (_LANDING_BYTES,), np.uint8)[0]
 
     def plan(self, operation: str, dtype: np.dtype, size: int) -> LaunchPlan:
         if self._plan is None and operation == "summary":
@@ -57,6 +67,7 @@ class Launcher:
         defines |= elements.kernel_defines(dtype) | {
             "HAS_FLOAT64": self.device.has_float64,
             "IS_GPU": self.device.is_gpu,
+            "HAS_DEVICE_FENCE": self.has_device_fence,
             "WIDTH": plan.width,
             "UNROLL": plan.unroll,
             "SOLITARY": plan.group_size == 1,
@@ -80,13 +91,23 @@ class Launcher:
     def allocate(self, size: int) -> cl.Buffer:
         if size > self.device.cl.max_mem_alloc_size:
             raise DeviceError(
-                f"The result needs {size / 2**30:.1f} GiB, more than one buffer of {self.device.name} holds."
+                f"This needs {size / 2**30:.1f} GiB, more than one buffer of {self.device.name} holds."
             )
         return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)
 
     def upload(self, array: NDArray[Any]) -> cl.Buffer:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self.device.context, flags, hostbuf=np.ascontiguousarray(array))
+
+    def stage(self, memory: Any, slot: int) -> cl.Buffer:
+        """Upload into a buffer that the next call with this slot reuses: a new one costs far more."""
+        buffer = self._staging.get(slot)
+        if buffer is None or buffer.size < len(memory):
+            buffer = self.allocate(len(memory))
+            if buffer.size <= _KEPT_STAGING_BYTES:
+                self._staging[slot] = buffer
+        cl.enqueue_copy(self.queue, buffer, memory)
+        return buffer
 
     def download(self, buffer: cl.Buffer, shape: tuple[int, ...], dtype: Any, start: int = 0) -> NDArray[Any]:
         array = np.empty(shape, dtype)

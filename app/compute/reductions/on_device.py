@@ -18,7 +18,7 @@ Axes = tuple[int, ...]
 Prepared = TypeVar("Prepared", Fold, Counter)
 
 _KEPT_CALLS = 32
-_KEPT_BYTES = 4 * 2**20
+_KEPT_BYTES = 64 * 2**20
 
 
 class DeviceReductions:
@@ -54,10 +54,10 @@ class DeviceReductions:
         return self._keep(key, Counter(self.launcher, operation, view.dtype, layout))
 
     def _keep(self, key: tuple[Any, ...], prepared: Prepared) -> Prepared:
-        if prepared.bytes_held <= _KEPT_BYTES:
-            if len(self._prepared) >= _KEPT_CALLS:
-                del self._prepared[next(iter(self._prepared))]
-            self._prepared[key] = prepared
+        kept = self._prepared
+        kept[key] = prepared
+        while len(kept) > _KEPT_CALLS or sum(each.bytes_held for each in kept.values()) > _KEPT_BYTES:
+            del kept[next(iter(kept))]
         return prepared
 
 

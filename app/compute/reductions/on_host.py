@@ -26,19 +26,20 @@ def summary(array: Array, axes: Axes) -> dict[str, Array]:
         nan = none + np.nan
         return {"min": nan, "max": nan.copy(), "min_positive": nan.copy(), "nonfinite": none}
     low, high = values.min(axes), values.max(axes)
-    if values.dtype.kind != "f":
-        # Less one, as unsigned, zero and the negative numbers come after all the positive ones.
-        unsigned = values.view(f"u{values.itemsize}")
-        least = np.add(np.subtract(unsigned, 1).min(axes), 1)
-        positive = np.where(high > 0, least, 0).astype(values.dtype)
-        return {"min": low, "max": high, "min_positive": positive, "nonfinite": none}
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         finite = np.isfinite(values)
         none = length - np.count_nonzero(finite, axes)
-        values = np.where(finite, values, np.nan)
-        low, high = np.fmin.reduce(values, axes), np.fmax.reduce(values, axes)
-    positive = low.copy() if np.all(low > 0) else np.fmin.reduce(np.where(values > 0, values, np.nan), axes)
+        blanked = np.where(finite, values, np.nan)
+        low, high = np.fmin.reduce(blanked, axes), np.fmax.reduce(blanked, axes)
+    positive = low.copy() if np.all(low > 0) else _least_positive(values, axes, high > 0)
     return {"min": low, "max": high, "min_positive": positive, "nonfinite": none}
+
+
+def _least_positive(values: Array, axes: Axes, exists: Array) -> Array:
+    # Read as unsigned and less one, the positive numbers keep their order, and all others come after them.
+    bits = np.add(np.subtract(values.view(f"u{values.itemsize}"), 1).min(axes), 1)
+    nothing = values.dtype.type(np.nan if values.dtype.kind == "f" else 0)
+    return np.where(exists, np.asarray(bits).view(values.dtype), nothing)
 
 
 def max_abs(array: Array, axes: Axes) -> dict[str, Array]:

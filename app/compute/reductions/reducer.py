@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +27,7 @@ Axes = tuple[int, ...]
 
 MAX_COUNTERS = 2**28
 # From this many values on, a host array is reduced sooner by the device (benchmarks/reductions.py).
-_DEVICE_PAYS = {"cpu": 2**17, "gpu": 2**20, "accelerator": 2**20}
+_DEVICE_PAYS = {"cpu": 2**18, "gpu": 2**20, "accelerator": 2**20}
 _SUMMARY = ("min", "max", "min_positive", "nonfinite")
 _KERNELS = {"max_abs": "summary", "sum_abs": "sums", "nonzero": "sums"}
 
@@ -58,6 +59,10 @@ class Reducer:
     def queue(self) -> cl.CommandQueue:
         """The in-order queue of the kernels, and of results that stay on the device."""
         return self._kernels.launcher.queue
+
+    def lease(self) -> AbstractContextManager[None]:
+        """The device's shared lease, for a job or a live view to hold around each burst of calls."""
+        return self.device.lease.shared() if self.device else nullcontext()
 
     def summary(
         self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False
@@ -188,8 +193,8 @@ class Reducer:
     def _take(self, array: Any, axis: Axis, on_device: bool) -> tuple[Any, Axes]:
         """A `View` for the kernels or an array for NumPy, and the axes in order."""
         source = self._source(array)
-        axes = _checked_axes(axis, len(source.shape))
-        if not isinstance(source, View) and source.size and self._device_is_better(source, axes, on_device):
+        axes = checked_axes(axis, len(source.shape))
+        if not isinstance(source, View) and source.size and self._device_is_better(source, on_device):
             source = self._view(source)
         return source, axes
 
@@ -208,27 +213,22 @@ class Reducer:
             )
         array = np.asarray(array)
         elements.require_numeric(array.dtype)
-        return array
+        return array.astype(elements.within_64_bits(array.dtype), copy=False)
 
-    def _view(self, source: Any) -> View:
+    def _view(self, source: Any, slot: int = 0) -> View:
         if isinstance(source, View):
             return source
-        return views.of_host_array(source, self.queue, self._kernels.launcher.device.kind == "cpu")
+        return views.of_host_array(source, self._kernels.launcher, slot)
 
-    def _device_is_better(self, array: np.ndarray, axes: Axes, on_device: bool) -> bool:
+    def _device_is_better(self, array: np.ndarray, on_device: bool) -> bool:
         device = self.device
         if on_device or self._host_arrays == "device":
             return True
         if device is None or self._host_arrays == "numpy" or array.size < _DEVICE_PAYS[device.kind]:
             return False
-        dtype = array.dtype.newbyteorder("=")
-        if not elements.fits_kernels(dtype) or 2 * array.nbytes > device.cl.max_mem_alloc_size:
+        if 2 * array.nbytes > device.cl.max_mem_alloc_size:
             return False
-        if not device.has_float64 and elements.c_name(dtype) == "double":
-            return False
-        # NumPy streams through a projection row by row, where a CPU kernel strides down each column.
-        fastest_axis = min(range(array.ndim), key=lambda a: (array.shape[a] == 1, abs(array.strides[a])))
-        return device.kind != "cpu" or fastest_axis in axes
+        return device.has_float64 or elements.c_name(array.dtype) != "double"
 
     def _release(self, *sources: View) -> None:
         """The caller may change a host array as soon as the call returns."""
@@ -260,7 +260,7 @@ class Reducer:
             empty = np.empty(shape, np.result_type(*(elements.real_type(each.dtype) for each in pair)))
             return self._upload(empty) if on_device else empty
         if on_device or self._host_arrays == "device" or any(isinstance(each, View) for each in pair):
-            first, second = map(self._view, pair)
+            first, second = self._view(pair[0]), self._view(pair[1], slot=1)
             result = pairwise(self._kernels.launcher, first, second, shape, larger, skip_nan)
             self._release(first, second)
             return result if on_device else result.get()
@@ -268,7 +268,7 @@ class Reducer:
         return np.asarray(choose(*map(on_host.real_values, pair)))
 
 
-def _checked_axes(axis: Axis, dimensions: int) -> Axes:
+def checked_axes(axis: Axis, dimensions: int) -> Axes:
     if axis is None:
         return tuple(range(dimensions))
     try:

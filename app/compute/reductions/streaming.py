@@ -76,6 +76,9 @@ def stream_percentiles(
         tallies: dict[int, Any] = {}
         for piece in pieces():
             values = on_host.real_values(np.asarray(piece))
+            if values.size == 0:
+                yield None
+                continue
             if search is None:
                 dtype = values.dtype
                 search = ranking.DigitSearch(1, wanted, elements.key_bits(dtype), _DIGIT_BITS)

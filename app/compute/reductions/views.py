@@ -10,7 +10,7 @@ import pyopencl.array as cl_array
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from femtolab.compute.reductions.elements import fits_kernels
+from femtolab.compute.reductions.launcher import Launcher
 from femtolab.errors import InputError
 
 _CHANNEL_TYPES = {
@@ -67,12 +67,10 @@ def image_to_array(image: cl.Image, queue: cl.CommandQueue) -> cl_array.Array:
     return array
 
 
-def of_host_array(array: NDArray[Any], queue: cl.CommandQueue, shares_memory: bool) -> View:
+def of_host_array(array: NDArray[Any], launcher: Launcher, slot: int) -> View:
     """Borrows the array's memory where the device can read it, and otherwise uploads it."""
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if not fits_kernels(array.dtype):
-        raise InputError(f"OpenCL has no type for {array.dtype}.")
     start, end = byte_bounds(array)
     address = array.ctypes.data
     ragged = any(n % array.itemsize for n in (address, *array.strides))
@@ -80,11 +78,14 @@ def of_host_array(array: NDArray[Any], queue: cl.CommandQueue, shares_memory: bo
         array = array.copy()
         start, end = byte_bounds(array)
         address = start
-    if shares_memory and start % array.itemsize == 0:
+    borrowed = launcher.device.kind == "cpu" and start % array.itemsize == 0
+    if borrowed:
         start -= start % mmap.PAGESIZE  # runtimes copy memory that is not aligned
-        flags = cl.mem_flags.USE_HOST_PTR
-    else:
-        flags = cl.mem_flags.COPY_HOST_PTR
     memory = (ctypes.c_char * (end - start)).from_address(start)
-    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY | flags, hostbuf=memory)
-    return View(buffer, array.dtype, array.shape, array.strides, (address - start) // array.itemsize, array)
+    if borrowed:
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        buffer = cl.Buffer(launcher.device.context, flags, hostbuf=memory)
+    else:
+        buffer = launcher.stage(memory, slot)
+    offset = (address - start) // array.itemsize
+    return View(buffer, array.dtype, array.shape, array.strides, offset, array if borrowed else None)

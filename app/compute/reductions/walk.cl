@@ -7,10 +7,10 @@ typedef struct {
     Dimension row;
 } Layout;
 
-INLINE constant Dimension *dimensions(constant Layout *layout) { return (constant Dimension *)(layout + 1); }
+#define DIMENSIONS(layout) ((global const Dimension *)((layout) + 1))
 
 // Returns the offsets, in memory and in argmin's numbering, of item `number` of these dimensions.
-INLINE long2 locate(constant Dimension *dimension, int count, long number)
+INLINE long2 locate(global const Dimension *dimension, int count, long number)
 {
     long2 place = 0;
     for (int d = 0; d < count; d++) {
@@ -21,11 +21,11 @@ INLINE long2 locate(constant Dimension *dimension, int count, long number)
     return place;
 }
 
-INLINE void walk(Running *running, global const STORED *data, long offset, constant Layout *layout,
+INLINE void walk(Running *running, global const STORED *data, long offset, global const Layout *layout,
                  long output, long share, int member, int team_size)
 {
     const Dimension row = layout->row;
-    const long origin = offset + layout->first_element + locate(dimensions(layout), layout->kept_count, output).x;
+    const long origin = offset + layout->first_element + locate(DIMENSIONS(layout), layout->kept_count, output).x;
     long done = share * layout->share_length;
     const long end = min(done + layout->share_length, layout->length);
     long row_number = layout->rows_count ? done / row.size : 0;
@@ -33,7 +33,7 @@ INLINE void walk(Running *running, global const STORED *data, long offset, const
     for (; done < end; row_number++) {
         const long skipped = done - row_number * row.size;
         const int count = min(row.size - skipped, end - done);
-        const long2 place = locate(dimensions(layout) + layout->kept_count, layout->rows_count, row_number);
+        const long2 place = locate(DIMENSIONS(layout) + layout->kept_count, layout->rows_count, row_number);
         const long at = origin + place.x + skipped * row.stride;
         const long index = layout->first_index + place.y + skipped * row.index_step;
         done += count;

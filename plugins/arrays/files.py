@@ -1,0 +1,60 @@
+"""Opening either kind of file, by its content."""
+
+from pathlib import Path
+from typing import Literal
+
+import h5py
+
+from femtolab.errors import InputError
+from femtolab.plugins.arrays import hdf5
+from femtolab.plugins.arrays.hdf5 import Entry, Hdf5Array
+from femtolab.plugins.arrays.npy import NpyArray
+from femtolab.plugins.arrays.stored import StoredArray
+
+Format = Literal["hdf5", "npy"]
+_NAMES_IN_A_MESSAGE = 12
+
+
+def format_of(path: Path) -> Format | None:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith(b"\x93NUMPY"):
+        return "npy"
+    # The signature may also follow a user block, as in MATLAB's files.
+    return "hdf5" if start == b"\x89HDF\r\n\x1a\n" or h5py.is_hdf5(path) else None
+
+
+def require_format(path: Path) -> Format:
+    if found := format_of(path):
+        return found
+    raise InputError(f"{path.name} is {'neither HDF5 nor .npy' if path.stat().st_size else 'empty'}.")
+
+
+def list_arrays(file: str | Path, most: int = hdf5.MAX_LISTED) -> list[Entry]:
+    """The `name`, `shape`, `type` and `is_numeric` of the datasets among the first `most` members."""
+    path = Path(file)
+    if require_format(path) == "hdf5":
+        return hdf5.datasets(path, most)
+    array = NpyArray(path)
+    return [Entry("", shape=array.shape, type=array.dtype.name, is_numeric=True)]
+
+
+def open_array(file: str | Path, dataset: str | None = None) -> StoredArray:
+    """`dataset` may be left out if the file holds one numeric array."""
+    path = Path(file).absolute()
+    if require_format(path) == "npy":
+        if dataset:
+            raise InputError(f"{path.name} is a .npy file, which holds one array. Leave out '{dataset}'.")
+        return NpyArray(path)
+    return Hdf5Array(path, "/" + dataset.strip("/") if dataset else _only_dataset(path))
+
+
+def _only_dataset(path: Path) -> str:
+    entries = hdf5.datasets(path)
+    names = [entry.name for entry in entries if entry.is_numeric] or [entry.name for entry in entries[:1]]
+    if not names:
+        raise InputError(f"{path.name} holds no dataset.")
+    if len(names) > 1:
+        listing = ", ".join(names[:_NAMES_IN_A_MESSAGE]) + (", …" if len(names) > _NAMES_IN_A_MESSAGE else "")
+        raise InputError(f"{path.name} holds {len(names)} numeric datasets. Name one: {listing}")
+    return names[0]

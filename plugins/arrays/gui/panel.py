@@ -1,0 +1,110 @@
+"""The viewer's control panel: the tree, the axes, statistics and attributes."""
+
+import html
+import math
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFrame,
+    QHBoxLayout,
+    QHeaderView,
+    QLineEdit,
+    QPushButton,
+    QScrollArea,
+    QTabWidget,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from femtolab.compute.reductions import Statistics
+from femtolab.plugins.arrays.gui.axes import AxesForm
+from femtolab.plugins.arrays.gui.tree import DatasetTree
+
+_STATISTICS = {
+    "min": "Minimum",
+    "max": "Maximum",
+    "mean": "Mean",
+    "std": "Std. dev.",
+    "sum": "Sum",
+    "finite": "Finite",
+    "nonfinite": "NaN or inf",
+}
+
+
+class StatisticsTable(QTreeWidget):
+    """One column for what is shown or for the region, and one for the whole dataset."""
+
+    SHOWN, DATASET = 1, 2
+
+    def __init__(self) -> None:
+        super().__init__(columnCount=3, rootIsDecorated=False)
+        self.setHeaderLabels(["", "Shown", "Dataset"])
+        self.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
+        self.rows = {field: QTreeWidgetItem(self, [text]) for field, text in _STATISTICS.items()}
+        for row in (self.headerItem(), *self.rows.values()):
+            for column in (self.SHOWN, self.DATASET):
+                row.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+
+    def fill(self, column: int, title: str, statistics: Statistics | None, hint: str = "") -> None:
+        self.headerItem().setText(column, title)
+        for field, row in self.rows.items():
+            value = getattr(statistics, field, None)
+            row.setText(column, "" if value is None else _short(value))
+            row.setToolTip(column, "" if value is None else repr(value))
+        if statistics is None:
+            self.rows["min"].setText(column, hint)
+
+
+def _short(value: float) -> str:
+    if isinstance(value, int) and abs(value) < 10**10:
+        return f"{value:,}"
+    return "none" if math.isnan(value) else f"{value:.7g}"
+
+
+class ArraysPanel(QScrollArea):
+    def __init__(self) -> None:
+        super().__init__(widgetResizable=True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.path_field = QLineEdit(placeholderText="Dataset", toolTip="The dataset's path in the file")
+        self.tree = DatasetTree()
+        self.axes = AxesForm()
+        self.region_box = QCheckBox("Region", toolTip="Statistics of a part that you drag and resize")
+        self.crop_button = QPushButton("Crop to it", toolTip="Read only the region, at full resolution")
+        self.whole_button = QPushButton("Show all", toolTip="Undo cropping and zooming")
+        self.statistics = StatisticsTable()
+        self.attributes = QTreeWidget(columnCount=2, rootIsDecorated=False)
+        self.attributes.setHeaderLabels(["Name", "Value"])
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.statistics, "Statistics")
+        self.tabs.addTab(self.attributes, "Attributes")
+        self.tabs.setFixedHeight(
+            self.statistics.sizeHintForRow(0) * len(_STATISTICS) + 4 * self.fontMetrics().height() + 8
+        )
+        self.tune_button = QPushButton(
+            "Tune", toolTip="Find the fastest range kernel for frames like this one"
+        )
+
+        content = QWidget()
+        column = QVBoxLayout(content)
+        column.setContentsMargins(8, 8, 2, 6)
+        column.addWidget(self.path_field)
+        column.addWidget(self.tree, 1)
+        column.addWidget(self.axes)
+        row = QHBoxLayout()
+        for widget in (self.region_box, self.crop_button, self.whole_button):
+            row.addWidget(widget)
+        column.addLayout(row)
+        column.addWidget(self.tabs)
+        column.addWidget(self.tune_button)
+        self.setWidget(content)
+
+    def show_attributes(self, attributes: dict[str, str]) -> None:
+        self.attributes.clear()
+        for name, value in attributes.items():
+            item = QTreeWidgetItem(self.attributes, [name, " ".join(value.split())])
+            item.setToolTip(1, f'<p style="white-space: pre-wrap">{html.escape(value)}</p>')
+        self.tabs.setTabText(1, f"Attributes ({len(attributes)})" if attributes else "Attributes")

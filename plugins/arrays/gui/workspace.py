@@ -1,0 +1,343 @@
+"""The array viewer's workspace: it joins the panel and the display to the work in `browsing`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QSignalBlocker
+
+from femtolab.compute.reductions import Reducer, ReductionWorkload, Statistics
+from femtolab.compute.workloads import Workload
+from femtolab.errors import InputError
+from femtolab.gui.runners import NewestRequest
+from femtolab.gui.workspace import Workbench, Workspace
+from femtolab.plugins.arrays import browsing, files
+from femtolab.plugins.arrays.browsing import Finding, Selection
+from femtolab.plugins.arrays.drawing import Artist, Drawing
+from femtolab.plugins.arrays.gui.display import Display
+from femtolab.plugins.arrays.gui.panel import ArraysPanel, StatisticsTable
+from femtolab.plugins.arrays.pictures import Picture
+from femtolab.plugins.arrays.stored import StoredArray
+from femtolab.plugins.arrays.view import View
+
+STATE_VERSION = 1
+#: A picture that needs more than this is read as a job, with progress and cancel.
+QUICK_BYTES = 2**27
+
+_SCRIPT = """\
+from femtolab.compute import find_device
+from femtolab.compute.levels import LevelSettings, LevelsModel
+from femtolab.plugins.arrays import View, open_array, picture, statistics
+
+device = find_device()
+array = open_array({file!r}, {dataset!r})
+view = View.from_dict({view!r})
+shown = picture(array, view, device)  # shown.values has the rows and columns
+levels = LevelsModel(LevelSettings.from_dict({levels!r})).update(shown.values)
+print(levels)
+print(statistics(array, device=device))
+"""
+
+
+class ArraysWorkspace(Workspace):
+    panel: ArraysPanel
+    view: Display
+
+    def __init__(self, workbench: Workbench) -> None:
+        super().__init__(workbench)
+        self.panel, self.view = ArraysPanel(), Display()
+        self.path: Path | None = None
+        self.selection: Selection | None = None
+        self.wanted = View()
+        self._picture: Picture | None = None
+        self._artist = Artist(Reducer(workbench.device))
+        self._background: tuple[Any, ...] | None = None  # what the last job that started by itself is for
+        self._region_found: tuple[View, Statistics] | None = None
+        self._unapplied: dict[str, Any] = {}  # restored state that waits for its file, dataset or picture
+        self._selecting, self._drawing = NewestRequest(self), NewestRequest(self)
+        self._selecting.result.connect(self._take_selection)
+        self._drawing.result.connect(self._take_drawing)
+        self.job.ended.connect(self._job_ended)
+
+        self.panel.tree.chosen.connect(self.select)
+        self.panel.path_field.returnPressed.connect(lambda: self.select(self.panel.path_field.text().strip()))
+        self.panel.axes.edited.connect(self.set_view)
+        self.panel.region_box.toggled.connect(self._toggle_region)
+        self.panel.crop_button.clicked.connect(lambda: self.set_view(self._cropped()))
+        self.panel.whole_button.clicked.connect(self._show_all)
+        self.panel.tune_button.clicked.connect(self.tune)
+        self.view.outdated.connect(self._redraw)
+        self.view.timeline.frame_changed.connect(self._go_to_frame)
+        self.view.timeline.pace_by(self)
+        self._enable_controls()
+
+    @property
+    def array(self) -> StoredArray | None:
+        return self.selection.array if self.selection else None
+
+    @property
+    def busy(self) -> bool:
+        """Whether a picture is on its way."""
+        return self._selecting.busy or self._drawing.busy or self._is_running("picture")
+
+    def open(self, path: Path) -> None:
+        self._open(path, None)
+        self._unapplied = {}
+
+    def select(self, name: str) -> None:
+        if self.path is not None:
+            self._unapplied = {}
+            self._selecting.submit(partial(browsing.select, self.path, name))
+
+    def set_view(self, view: View) -> None:
+        array = self.array
+        if array is None:
+            return
+        view.region(array)
+        axis = view.axis("frames")
+        if view.at(axis, 0) != self.wanted.at(axis, 0):
+            self._forget_frames()
+        self.wanted = view
+        self.panel.axes.show_view(view)
+        with QSignalBlocker(self.view.timeline):
+            self.view.timeline.set_count(0 if axis is None else array.shape[axis])
+            self.view.timeline.set_frame(0 if axis is None else view.index(axis))
+        self.view.timeline.setVisible(axis is not None)
+        if self._background != ("picture", view) and self._is_running("picture"):
+            self.job.cancel()
+        if not self._is_running("survey", "picture"):
+            self._background = None
+        self._redraw()
+
+    # What the host asks
+
+    def can_run(self) -> bool:
+        return self.array is not None
+
+    def make_job(self) -> Iterator[Any] | None:
+        """Goes on with a picture that was cancelled, or else finds the statistics of the whole dataset."""
+        if self.array is None:
+            return None
+        if self._background == ("picture", self.wanted) and not self._has_picture():
+            return browsing.picture_job(self.array, self.wanted, self.workbench.device)
+        self._background = None
+        return browsing.statistics_job(self.array, self.workbench.device)
+
+    def show_result(self, result: Any) -> None:
+        if not isinstance(result, Finding) or result.array is not self.array:
+            return
+        if result.whole:
+            self.panel.statistics.fill(StatisticsTable.DATASET, "Dataset", result.whole)
+            self.panel.tabs.setCurrentWidget(self.panel.statistics)
+        self._picture = result.picture or self._picture
+        self._region_found = result.region or self._region_found
+        self._redraw()
+
+    def files(self) -> list[Path]:
+        state = self.save_state()
+        return [Path(state["file"])] if "file" in state else []
+
+    def device_changed(self) -> None:
+        self._artist = Artist(Reducer(self.workbench.device))
+
+    def plan_changed(self) -> None:
+        self.device_changed()
+
+    def workload(self) -> Workload | None:
+        if self._picture is None:
+            return ReductionWorkload(self.workbench.device)
+        return ReductionWorkload(self.workbench.device, self._picture.values.dtype, self._picture.values.size)
+
+    def script(self) -> str | None:
+        if self.array is None:
+            return None
+        settings = self.view.levels_for(self.wanted).model.settings
+        if settings.scope != "frame":  # one frame cannot give these limits again
+            levels = self.view.levels_for(self.wanted).model.levels
+            settings = settings.replace(mode="locked", low=levels.low, high=levels.high)
+        file, dataset = str(self.array.path), self.array.name or None
+        return _SCRIPT.format(
+            file=file, dataset=dataset, view=self.wanted.to_dict(), levels=settings.to_dict()
+        )
+
+    def settings_toml(self) -> str | None:
+        return self.wanted.to_toml() if self.array else None
+
+    def save_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {"file": str(self.path)} if self.path else {}
+        if self.selection:
+            state["dataset"] = self.selection.name
+        if self.array:
+            state |= {"view": self.wanted.to_dict(), "timeline": self.view.timeline.save_state()}
+        if self.view.canvas.picture:
+            state["zoom"] = self.view.canvas.zoom()
+        if region := self.view.canvas.region():
+            state["region"] = [[indices.start, indices.stop] for indices in region]
+        levels = {kind: control.save_state() for kind, control in self.view.levels.items()}
+        return (self._unapplied or state) | {"version": STATE_VERSION, "levels": levels}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        if state.get("version", STATE_VERSION) > STATE_VERSION:
+            raise InputError("The array viewer's state was saved by a newer femtolab. Upgrade to use it.")
+        for kind, control in self.view.levels.items():
+            control.restore_state(state.get("levels", {}).get(kind, control.save_state()))
+        if "file" in state:
+            self._unapplied = dict(state)
+            self._open(Path(state["file"]), state.get("dataset"))
+
+    def close(self) -> None:
+        self.view.timeline.pause()
+        self.panel.tree.stop()
+        self._selecting.close()
+        self._drawing.close()
+        super().close()
+        self._clear("")
+
+    # From a file to a drawing
+
+    def _open(self, path: Path, name: str | None) -> None:
+        only = files.list_arrays(path, 1)[0:1]  # raises if the file is unreadable
+        self.path = path
+        self._clear(f"Opening {path.name}…")
+        self.panel.tree.show_file(path, only[0] if only and not only[0].name else None)
+        self._selecting.submit(partial(browsing.select, path, name))
+
+    def _clear(self, message: str) -> None:
+        self.job.cancel()
+        self.selection = self._picture = self._background = self._region_found = None
+        self.device_changed()
+        self._forget_frames()
+        self.view.show_message(message)
+        self.panel.axes.set_shape((), False)
+        self.panel.show_attributes({})
+        self.panel.statistics.fill(StatisticsTable.SHOWN, "Shown", None)
+        self.panel.statistics.fill(StatisticsTable.DATASET, "Dataset", None)
+        self._enable_controls()
+
+    def _take_selection(self, selection: Selection) -> None:
+        if selection.path != self.path:
+            return
+        self._clear(selection.problem or "Reading…")
+        self.selection, array = selection, selection.array
+        self.panel.path_field.setText(selection.name)
+        self.panel.tree.reveal(selection.name)
+        self.panel.show_attributes(selection.attributes)
+        self.panel.tabs.setCurrentWidget(self.panel.statistics if array else self.panel.attributes)
+        self._enable_controls()
+        if array is None:
+            return
+        self.panel.statistics.fill(StatisticsTable.DATASET, "Dataset", None, hint="press Run")
+        self.panel.axes.set_shape(array.shape, array.dtype.kind == "c")
+        try:
+            view = View.from_dict(self._unapplied["view"])
+            view.region(array)
+        except (KeyError, InputError):  # none was stored, or the dataset has another shape now
+            view, self._unapplied = View.default_for(array.shape), {}
+        self.set_view(view)
+        self.view.timeline.restore_state(
+            self.view.timeline.save_state() | self._unapplied.get("timeline", {})
+        )
+
+    def _redraw(self) -> None:
+        array, view, shown = self.array, self.wanted, self.view.canvas.picture
+        if array is None:
+            return
+        source = self._picture if self._picture and self._has_picture() else view
+        if source is view and array.bytes_to_read(view.region(array)) > QUICK_BYTES:
+            self._start(("picture", view), browsing.picture_job(array, view, self.workbench.device))
+            return
+        window, region = self.view.canvas.window_shown(), self.view.canvas.region()
+        if shown is None or not shown.view.has_plane_of(view):
+            window, region = replace(window, x=None, y=None), None
+        model = self.view.levels_for(view).model
+        self._drawing.submit(partial(browsing.draw, self._artist, array, source, model, window, region))
+
+    def _take_drawing(self, outcome: tuple[StoredArray, Drawing | InputError]) -> None:
+        array, drawing = outcome
+        if array is not self.array or self.selection is None:
+            return
+        if isinstance(drawing, InputError):
+            self.view.show_message(str(drawing))
+            return
+        if not self._has_picture():
+            self._picture = drawing.picture
+        self.view.show_drawing(drawing, self.selection.quantity(drawing.picture.view))
+        self._show_statistics(array, drawing)
+        self._apply_restored_plot()
+        model = self.view.levels_for(self.wanted).model
+        if model.needs_survey and "frames" in self.wanted.roles and not self.job.active:
+            purpose = "survey", model.settings.mode, model.settings.percents
+            self._start(purpose, browsing.survey_job(array, self.wanted, model, self.workbench.device))
+
+    def _show_statistics(self, array: StoredArray, drawing: Drawing) -> None:
+        statistics, has_region = drawing.statistics, self.view.canvas.region() is not None
+        if statistics is None and has_region:  # an overview does not hold the region's values
+            cropped = self._cropped()
+            if self._region_found and self._region_found[0] == cropped:
+                statistics = self._region_found[1]
+            elif not self._is_running("picture"):
+                self._start(("region", cropped), browsing.region_job(array, cropped, self.workbench.device))
+        self.panel.statistics.fill(
+            StatisticsTable.SHOWN, "Region" if has_region else "Shown", statistics, "…"
+        )
+
+    def _apply_restored_plot(self) -> None:
+        state, self._unapplied = self._unapplied, {}
+        if "region" in state:
+            self.panel.region_box.setChecked(True)
+            self.view.canvas.show_region(True, (range(*state["region"][0]), range(*state["region"][1])))
+        if "zoom" in state:
+            self.view.canvas.set_zoom(state["zoom"])
+
+    def _start(self, purpose: tuple[Any, ...], job: Iterator[Any]) -> None:
+        """Once for each purpose, so that a job that the user cancelled does not come back."""
+        if purpose != self._background:
+            self._background = purpose
+            self.job.start(job)
+
+    def _is_running(self, *purposes: str) -> bool:
+        return self.job.active and self._background is not None and self._background[0] in purposes
+
+    def _job_ended(self, completed: bool) -> None:
+        if self._background == ("picture", self.wanted) and not (completed or self.job.active):
+            # The picture on show belongs to other settings.
+            self.view.show_message("Reading stopped before the end. Press Run to start it again.")
+            self.panel.statistics.fill(StatisticsTable.SHOWN, "Shown", None)
+
+    def _has_picture(self) -> bool:
+        return self._picture is not None and self._picture.view == self.wanted
+
+    def _forget_frames(self) -> None:
+        if self._is_running("survey"):
+            self.job.cancel()
+            self._background = None
+        for control in self.view.levels.values():
+            control.model.reset()
+
+    def _go_to_frame(self, frame: int) -> None:
+        self.set_view(self.wanted.at(self.wanted.axis("frames"), frame))
+
+    def _cropped(self) -> View:
+        if (region := self.view.canvas.region()) is None:
+            return self.wanted
+        rows, columns = ((indices.start, indices.stop) for indices in region)
+        return self.wanted.replace(x_span=columns, y_span=rows if self.wanted.is_image else None)
+
+    def _show_all(self) -> None:
+        self.set_view(self.wanted.replace(x_span=None, y_span=None))
+        self.view.canvas.show_everything()
+
+    def _toggle_region(self, shown: bool) -> None:
+        self.view.canvas.show_region(shown)
+        self._enable_controls()
+        self._redraw()
+
+    def _enable_controls(self) -> None:
+        has_array = self.array is not None
+        self.panel.path_field.setEnabled(self.path is not None)
+        self.panel.region_box.setEnabled(has_array)
+        self.panel.whole_button.setEnabled(has_array)
+        self.panel.crop_button.setEnabled(has_array and self.panel.region_box.isChecked())
+        self.job.changed.emit()

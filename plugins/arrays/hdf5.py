@@ -1,0 +1,201 @@
+"""HDF5 files: their tree, attributes and datasets."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.compute.reductions.elements import is_numeric
+from femtolab.errors import InputError
+from femtolab.plugins.arrays import regions
+from femtolab.plugins.arrays.regions import Region
+from femtolab.plugins.arrays.stored import StoredArray, describe_shape, describe_type
+from femtolab.settings import suggestion
+
+with suppress(ImportError):
+    import hdf5plugin  # noqa: F401  (importing it registers Blosc, LZ4, Zstandard and other filters)
+
+MAX_LISTED = 10_000
+MAX_ATTRIBUTES = 500
+MAX_COMPRESSED_CHUNK_BYTES = 2**29
+_ATTRIBUTE_CHARACTERS = 2000
+_H5PY_ERRORS = (OSError, KeyError, RuntimeError, TypeError, ValueError)
+_COMPLEX_FIELDS = {("real", "imag"), ("re", "im")}  # h5py itself knows ("r", "i")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A group, a dataset, or a link that leads nowhere."""
+
+    name: str  #: the full path in the file
+    is_group: bool = False
+    shape: tuple[int, ...] | None = None
+    type: str = ""
+    is_numeric: bool = False
+
+    @property
+    def description(self) -> str:
+        return self.type if self.shape is None else f"{describe_shape(self.shape)}, {self.type}"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        try:
+            file = h5py.File(path, "r", locking=False)
+        except OSError:
+            file = h5py.File(path, "r", locking=False, swmr=True)  # its writer is running, or was killed
+        with file:
+            yield file
+    except InputError:
+        raise
+    except _H5PY_ERRORS as error:
+        path.stat()
+        raise InputError(f"{path.name} cannot be read; it may be damaged or unfinished. {error}") from None
+
+
+def _member(file: h5py.File, name: str) -> Any:
+    """None for a link that leads nowhere or in a circle."""
+    try:
+        return file[name.encode(errors="surrogateescape")]
+    except (KeyError, RuntimeError, OSError):
+        return None
+
+
+def _text(name: str | bytes) -> str:
+    return name.decode(errors="surrogateescape") if isinstance(name, bytes) else name
+
+
+def _value_type(dataset: h5py.Dataset) -> np.dtype:
+    dtype = dataset.dtype
+    if dtype.names and tuple(map(str.lower, dtype.names)) in _COMPLEX_FIELDS and dtype[0].kind in "iuf":
+        return np.result_type(dtype[0], np.complex64)
+    return dtype
+
+
+def _entry(name: str, node: Any) -> Entry:
+    if isinstance(node, h5py.Group):
+        return Entry(name, is_group=True)
+    if not isinstance(node, h5py.Dataset):
+        return Entry(name, type="broken link" if node is None else "named type")
+    try:
+        dtype = _value_type(node)
+    except (TypeError, ValueError):
+        return Entry(name, shape=node.shape, type="a type that NumPy lacks")
+    return Entry(name, False, node.shape, describe_type(dtype), is_numeric(dtype) and node.shape is not None)
+
+
+def children(path: Path, group: str) -> tuple[list[Entry], int]:
+    """The first `MAX_LISTED` members of a group, and how many it has."""
+    with _opened(path) as file:
+        node = _require(file, path, group)
+        names = [f"{group.rstrip('/')}/{_text(name)}" for name in itertools.islice(node, MAX_LISTED)]
+        return [_entry(name, _member(file, name)) for name in names], len(node)
+
+
+def datasets(path: Path, most: int = MAX_LISTED) -> list[Entry]:
+    """The datasets among the file's first `most` members, nearest the root first."""
+    with _opened(path) as file:
+        found, groups, seen = [], [("", file["/"])], {file["/"]}
+        members = (f"{prefix}/{_text(name)}" for prefix, group in groups for name in group)
+        for name in itertools.islice(members, most):
+            node = _member(file, name)
+            if isinstance(node, h5py.Dataset):
+                found.append(_entry(name, node))
+            elif isinstance(node, h5py.Group) and node not in seen:
+                seen.add(node)
+                groups.append((name, node))
+        return found
+
+
+def attributes(path: Path, name: str) -> dict[str, str]:
+    """As text, shortened."""
+    with _opened(path) as file:
+        node = _member(file, name)
+        keys = [] if node is None else itertools.islice(node.attrs, MAX_ATTRIBUTES)
+        return {_text(key): _attribute_text(node, key) for key in keys}
+
+
+def _attribute_text(node: h5py.HLObject, key: str) -> str:
+    try:
+        value = node.attrs[key]
+    except _H5PY_ERRORS as error:
+        return f"(unreadable: {error})"
+    if isinstance(value, np.ndarray):
+        as_text: Any = {"numpystr": lambda item: _text(item), "object": lambda item: str(_text(item))}
+        value = np.array2string(value, threshold=64, separator=", ", formatter=as_text)
+    return str(_text(value))[:_ATTRIBUTE_CHARACTERS]
+
+
+def _require(file: h5py.File, path: Path, name: str) -> Any:
+    node = _member(file, name)
+    if node is not None:
+        return node
+    link = None
+    with suppress(*_H5PY_ERRORS):
+        link = file.get(name, getlink=True)
+    if isinstance(link, h5py.SoftLink | h5py.ExternalLink):
+        target = f"{link.path} in {link.filename}" if isinstance(link, h5py.ExternalLink) else link.path
+        raise InputError(f"'{name}' is a link to {target}, which cannot be opened.")
+    known = [entry.name for entry in datasets(path, 1000)]
+    raise InputError(f"{path.name} has no '{name}'. {suggestion(name, known)}"[:600])
+
+
+class Hdf5Array(StoredArray):
+    def __init__(self, path: Path, name: str) -> None:
+        with _opened(path) as file:
+            node = _require(file, path, name)
+            entry = _entry(name, node)
+            if entry.is_group:
+                raise InputError(f"'{name}' in {path.name} is a group. Choose a dataset inside it.")
+            if not entry.is_numeric:
+                held = "no data" if entry.shape is None else entry.type
+                raise InputError(f"'{name}' in {path.name} is not numeric: it holds {held}.")
+            super().__init__(path, name, node.shape, _value_type(node), node.chunks)
+            creation = node.id.get_create_plist()
+            self._filters = [creation.get_filter(n) for n in range(creation.get_nfilters())]
+            chunk_bytes = np.prod(node.chunks, dtype=float) * node.dtype.itemsize if self._filters else 0
+            if chunk_bytes > MAX_COMPRESSED_CHUNK_BYTES:
+                raise InputError(
+                    f"{self.label} is compressed in chunks of {chunk_bytes / 2**20:,.0f} MiB, and the limit "
+                    f"is {MAX_COMPRESSED_CHUNK_BYTES >> 20} MiB. `h5repack -l CHUNK=...` makes smaller ones."
+                )
+            if node.is_virtual:
+                self._require_sources(node)
+
+    def _require_sources(self, node: h5py.Dataset) -> None:
+        """HDF5 would silently give the fill value for a missing source."""
+        creation = node.id.get_create_plist()
+        for name in {creation.get_virtual_filename(n) for n in range(creation.get_virtual_count())} - {"."}:
+            folder = Path(node.file.filename).parent
+            places = Path(name), folder / name, folder / Path(name).name
+            if "%" not in name and not any(place.exists() for place in places):
+                raise InputError(f"{self.label} is a virtual dataset, and its source {name} is missing.")
+
+    def _read(self, region: Region) -> NDArray[Any]:
+        with _opened(self.path) as file:
+            try:
+                values = np.asarray(_require(file, self.path, self.name)[regions.slices(region)])
+            except OSError:
+                self._require_filters()
+                raise
+        if values.dtype.names:
+            real, imaginary = (values[field] for field in values.dtype.names)
+            values = real.astype(self.dtype)
+            values.imag = imaginary
+        return values
+
+    def _require_filters(self) -> None:
+        for code, _flags, _values, name in self._filters:
+            if not h5py.h5z.filter_avail(code):
+                title = name.decode(errors="replace").partition(";")[0] or "unnamed"
+                raise InputError(
+                    f"{self.label} needs the HDF5 filter {code} ({title}), which is not installed. "
+                    "`pip install hdf5plugin` adds the common ones."
+                ) from None

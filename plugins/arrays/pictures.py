@@ -1,0 +1,154 @@
+"""A view of an array as rows and columns: an image, or one row for each curve."""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.compute import Device
+from femtolab.compute.reductions import Reducer, Statistics
+from femtolab.compute.reductions.streaming import percentile_passes
+from femtolab.jobs import Progress, finish
+from femtolab.plugins.arrays import regions
+from femtolab.plugins.arrays.pooling import pooled, sampled
+from femtolab.plugins.arrays.projecting import Part, part_of, projected
+from femtolab.plugins.arrays.regions import Region
+from femtolab.plugins.arrays.scanning import Reader
+from femtolab.plugins.arrays.stored import StoredArray
+from femtolab.plugins.arrays.view import View
+
+#: Past this many values, only an overview is kept.
+FULL_VALUES = 4200 * 4200
+OVERVIEW_VALUES = 2**22
+_TILE_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class Picture:
+    """In an overview `steps` is not (1, 1), and each element stands for a block of that size."""
+
+    view: View
+    values: NDArray[Any]  #: in an overview, each block's maximum
+    rows: range  #: the indices covered on the y or curves axis
+    columns: range  #: on the x axis
+    steps: tuple[int, int] = (1, 1)
+    minima: NDArray[Any] | None = None  #: each block's, in an overview
+    phases: NDArray[Any] | None = None  #: for hue and brightness
+    statistics: Statistics | None = None  #: of all the values behind an overview
+    is_angle: bool = False
+
+    @property
+    def is_overview(self) -> bool:
+        return self.steps != (1, 1)
+
+
+def picture(array: StoredArray, view: View | None = None, device: Device | None = None) -> Picture:
+    """What the viewer shows."""
+    return finish(scan_picture(array, view or View.default_for(array.shape), Reducer(device)))
+
+
+def scan_picture(array: StoredArray, view: View, reducer: Reducer) -> Iterator[Any]:
+    """Yields progress, and last the `Picture`."""
+    region = view.region(array)
+    reader = Reader(array, regions.size_of(region))
+    rows, columns = _plane(view, region)
+    is_angle = array.dtype.kind == "c" and view.complex_as == "phase"
+    if len(rows) * len(columns) <= FULL_VALUES:
+        values, phases = yield from _read_plane(reader, view, region, reducer)
+        yield Picture(view, values, rows, columns, phases=phases, is_angle=is_angle)
+        return
+
+    steps = _overview_steps(len(rows), len(columns), view.is_image)
+    layers: dict[str, NDArray[Any]] = {}
+    statistics, shape = Statistics(), (-(-len(rows) // steps[0]), -(-len(columns) // steps[1]))
+    for tile, part in _tiles(view, region, steps):
+        values, phases = yield from _read_plane(reader, view, part, reducer)
+        with reducer.lease():
+            statistics += Statistics.of(values, reducer)
+        if values.dtype.kind == "f":
+            values[np.isinf(values)] = np.nan
+        shrunk = {"values": sampled(values, steps) if is_angle else pooled(values, steps, np.fmax)}
+        shrunk["minima"] = shrunk["values"] if is_angle else pooled(values, steps, np.fmin)
+        if phases is not None:
+            shrunk["phases"] = sampled(phases, steps)
+        top, left = tile[0].start // steps[0], tile[1].start // steps[1]
+        for name, block in shrunk.items():
+            layer = layers.setdefault(name, np.empty(shape, block.dtype))
+            layer[top : top + block.shape[0], left : left + block.shape[1]] = block
+    extras = layers["minima"], layers.get("phases"), statistics, is_angle
+    yield Picture(view, layers["values"], rows, columns, steps, *extras)
+
+
+class Frames:
+    """Every value that a view shows while its frames axis runs, in pieces, for `LevelsModel.survey`."""
+
+    def __init__(self, array: StoredArray, view: View, reducer: Reducer, with_percentiles: bool) -> None:
+        self._view, self._reducer, self._axis = view, reducer, view.axis("frames")
+        self._region = tuple(
+            range(array.shape[axis]) if axis == self._axis else indices
+            for axis, indices in enumerate(view.region(array))
+        )
+        shown = np.dtype(float) if "mean" in view.roles else array.dtype
+        passes = 1 + with_percentiles * percentile_passes(shown)
+        self.reader = Reader(array, passes * regions.size_of(self._region))
+
+    def __call__(self) -> Iterator[NDArray[Any]]:
+        view, axes = self._view, self._view.projected_axes
+        part: Part = "magnitude" if view.complex_as == "hue" else view.complex_as
+        if not axes:
+            yield from (part_of(values, part) for values in self.reader.values(self._region))
+            return
+        kept = tuple(range(1) if axis in axes else indices for axis, indices in enumerate(self._region))
+        for tile in regions.blocks(kept, [1] * len(kept), _TILE_VALUES):
+            box = tuple(self._region[axis] if axis in axes else indices for axis, indices in enumerate(tile))
+            yield from _with_pauses(projected(self.reader, box, axes, view.projection, part, self._reducer))
+
+
+def _with_pauses(job: Generator[Progress, None, NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    """The job's result, after an empty piece for each of its steps, at which a survey can be cancelled."""
+    while True:
+        try:
+            next(job)
+        except StopIteration as end:
+            yield end.value
+            return
+        yield np.empty(0)
+
+
+def _plane(view: View, region: Region) -> Region:
+    axes = view.axis("y", "curves"), view.axis("x")
+    return tuple(range(1) if axis is None else region[axis] for axis in axes)
+
+
+def _overview_steps(rows: int, columns: int, is_image: bool) -> tuple[int, int]:
+    if not is_image:
+        return 1, math.ceil(rows * columns / OVERVIEW_VALUES)
+    side = math.isqrt(OVERVIEW_VALUES)
+    return math.ceil(rows / side), math.ceil(columns / side)
+
+
+def _tiles(view: View, region: Region, steps: tuple[int, int]) -> Iterator[tuple[Region, Region]]:
+    """Whole blocks of the overview: their place in the picture, and their region of the array."""
+    plane, axes = _plane(view, region), (view.axis("y", "curves"), view.axis("x"))
+    x_is_slower = axes[0] is not None and axes[1] is not None and axes[1] < axes[0]
+    for tile in regions.blocks(regions.whole(regions.shape_of(plane)), steps, _TILE_VALUES, x_is_slower):
+        cuts = {axis: full[cut] for axis, full, cut in zip(axes, plane, regions.slices(tile), strict=True)}
+        yield tile, tuple(cuts.get(axis, indices) for axis, indices in enumerate(region))
+
+
+def _read_plane(
+    reader: Reader, view: View, region: Region, reducer: Reducer
+) -> Generator[Progress, None, tuple[NDArray[Any], NDArray[Any] | None]]:
+    """Returns the values in rows and columns, and their phases if those are shown as hue."""
+    part: Part = "magnitude" if view.complex_as == "hue" else view.complex_as
+    if view.complex_as == "hue" and view.is_image and not view.projected_axes:
+        part = "complex"
+    values = yield from projected(reader, region, view.projected_axes, view.projection, part, reducer)
+    shown = [axis for axis in (view.axis("y", "curves"), view.axis("x")) if axis is not None]
+    values = np.moveaxis(values, shown, range(len(shown))).reshape(regions.shape_of(_plane(view, region)))
+    if values.dtype.kind == "c":
+        return part_of(values, "magnitude"), part_of(values, "phase")
+    return values, None

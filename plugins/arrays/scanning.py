@@ -1,0 +1,79 @@
+"""Statistics of a stored array, in bounded memory."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from femtolab.compute import Device
+from femtolab.compute.reductions import Reducer, Statistics, stream_percentiles
+from femtolab.compute.reductions.streaming import percentile_passes
+from femtolab.jobs import Progress, finish
+from femtolab.plugins.arrays import regions
+from femtolab.plugins.arrays.regions import Region
+from femtolab.plugins.arrays.stored import StoredArray
+
+
+class Reader:
+    """Reads an array's blocks, and keeps count for a progress bar."""
+
+    def __init__(self, array: StoredArray, values_to_read: int) -> None:
+        self.array = array
+        self._done, self._total, self._start = 0, values_to_read, time.perf_counter()
+
+    def blocks(self, region: Region) -> Iterator[tuple[Region, NDArray[Any]]]:
+        for block in self.array.blocks(region):
+            values = self.array.read(block)
+            self._done += values.size
+            yield block, values
+
+    def values(self, region: Region) -> Iterator[NDArray[Any]]:
+        return (values for _, values in self.blocks(region))
+
+    @property
+    def progress(self) -> Progress:
+        done, total = (count * self.array.dtype.itemsize / 1e6 for count in (self._done, self._total))
+        return Progress(done, total, "MB", done / max(time.perf_counter() - self._start, 1e-9))
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The statistics of what has been read so far."""
+
+    progress: Progress
+    statistics: Statistics
+    finished: bool = False
+
+
+def scan_statistics(
+    array: StoredArray, region: str | None = None, device: Device | None = None
+) -> Iterator[Scan]:
+    """The job behind `statistics`. It yields after each block."""
+    box = regions.parse(region, array.shape)
+    reader, reducer, found = Reader(array, regions.size_of(box)), Reducer(device), Statistics()
+    for values in reader.values(box):
+        with reducer.lease():
+            found += Statistics.of(values, reducer)
+        yield Scan(reader.progress, found)
+    yield Scan(reader.progress, found, finished=True)
+
+
+def statistics(array: StoredArray, region: str | None = None, device: Device | None = None) -> Statistics:
+    """Of the whole array, or of a region such as "0:100, :, 5". With no device, NumPy does the work."""
+    return finish(scan_statistics(array, region, device)).statistics
+
+
+def scan_percentiles(array: StoredArray, percents: ArrayLike, region: str | None = None) -> Iterator[Any]:
+    """Yields progress, and last the percentiles."""
+    box = regions.parse(region, array.shape)
+    reader = Reader(array, regions.size_of(box) * percentile_passes(array.dtype))
+    for found in stream_percentiles(lambda: reader.values(box), percents):
+        yield reader.progress if found is None else found
+
+
+def percentiles(array: StoredArray, percents: ArrayLike, region: str | None = None) -> NDArray[np.float64]:
+    """Exact. The data is read once for each 16 bits of its type."""
+    return finish(scan_percentiles(array, percents, region))

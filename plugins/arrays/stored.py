@@ -1,0 +1,98 @@
+"""An array in a file, read a block at a time."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.compute.reductions.elements import is_numeric, within_64_bits
+from femtolab.errors import InputError
+from femtolab.plugins.arrays import regions
+from femtolab.plugins.arrays.regions import Region
+
+MAX_VALUES = 2**42
+BLOCK_VALUES = 2**22
+_WHOLE_CHUNK_BYTES = 2**26  # a larger chunk is read in parts
+_PAGE_BYTES = 4096
+
+
+class StoredArray(ABC):
+    """The file is open only during a read, so nothing needs closing and no writer is kept out.
+
+    Any thread may read. Values come in native byte order.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        chunks: tuple[int, ...] | None = None,
+        fortran: bool = False,
+    ) -> None:
+        self.path, self.name, self.shape = path, name, shape
+        self.label = f"'{name}' in {path.name}" if name else path.name
+        if not is_numeric(dtype):
+            raise InputError(f"{self.label} is not numeric: it holds {describe_type(dtype)}.")
+        if self.size > MAX_VALUES:
+            raise InputError(f"{self.label} has {self.size:.3g} values, and the limit is {MAX_VALUES:.3g}.")
+        self.dtype = within_64_bits(dtype).newbyteorder("=")
+        self._chunks, self._fortran = chunks, fortran
+        self._recent: tuple[Region, NDArray[Any]] | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @abstractmethod
+    def _read(self, region: Region) -> NDArray[Any]: ...
+
+    def read(self, region: Region) -> NDArray[Any]:
+        """The values in one `range` for each axis. Do not change them."""
+        recent = self._recent
+        if recent is None or not regions.contains(recent[0], region):
+            # The next frames lie in the same chunks, which then need not be decompressed again.
+            around = regions.rounded_out(region, self._chunks, self.shape) if self._chunks else region
+            if regions.size_of(around) * self.dtype.itemsize > _WHOLE_CHUNK_BYTES:
+                around = region
+            recent = around, self._read(around).astype(self.dtype, copy=False)
+            if recent[1].shape != regions.shape_of(around):
+                raise InputError(f"{self.label} has changed its shape. Open the file again.")
+            self._recent = recent if around != region else None
+        return recent[1][(*regions.slices(region, recent[0]), ...)]
+
+    def blocks(self, region: Region) -> Iterator[Region]:
+        """Parts of `region` that are efficient to read, and small enough to compute on."""
+        grain = self._chunks or (1,) * len(self.shape)
+        if math.prod(grain) * self.dtype.itemsize > _WHOLE_CHUNK_BYTES:
+            grain = (1,) * len(self.shape)
+        return regions.blocks(region, grain, BLOCK_VALUES, self._fortran, chunked=grain == self._chunks)
+
+    def bytes_to_read(self, region: Region) -> int:
+        """With the rest of every chunk or page that the region touches."""
+        grain, room = [1] * len(self.shape), _PAGE_BYTES // self.dtype.itemsize
+        for axis in sorted(range(len(grain)), reverse=not self._fortran):
+            grain[axis] = max(1, min(room, self.shape[axis]))
+            room //= grain[axis]
+        touched = regions.rounded_out(region, self._chunks or grain, self.shape)
+        return regions.size_of(touched) * self.dtype.itemsize
+
+
+def describe_type(dtype: np.dtype) -> str:
+    if is_numeric(dtype):
+        return dtype.name
+    if dtype.names:
+        return f"records ({', '.join(dtype.names[:8])}{', …' if len(dtype.names) > 8 else ''})"
+    is_text = dtype.kind in "SUT" or (dtype.metadata or {}).get("vlen") in (str, bytes)
+    return (
+        "text" if is_text else {"O": "objects", "M": "dates", "m": "durations"}.get(dtype.kind, "raw bytes")
+    )
+
+
+def describe_shape(shape: tuple[int, ...] | None) -> str:
+    return "no data" if shape is None else " × ".join(map(str, shape)) or "scalar"

@@ -1,0 +1,125 @@
+"""Which part of an array is shown, and how."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from femtolab.errors import InputError
+from femtolab.plugins.arrays.projecting import PROJECTIONS, Projection
+from femtolab.plugins.arrays.regions import Region
+from femtolab.plugins.arrays.stored import StoredArray, describe_shape
+from femtolab.settings import Settings, setting
+
+Role = Literal["x", "y", "curves", "frames", "slider", "max", "min", "mean"]
+ComplexAs = Literal["magnitude", "phase", "hue", "real", "imaginary"]
+Span = tuple[int, int]
+
+MAX_CURVES = 16
+_FEW = 4
+_SECOND_AXIS = ("y", "curves")
+
+
+class View(Settings):
+    """One role for each axis of an array."""
+
+    version: Literal[1] = setting(1, help="The version of this format")
+    roles: tuple[Role, ...] = setting((), help="What each axis becomes", max_length=64)
+    indices: tuple[int, ...] = setting((), help="The position on each slider and frames axis", max_length=64)
+    complex_as: ComplexAs = setting("magnitude", help="What is shown of complex numbers")
+    x_span: Span | None = setting(None, help="Start and stop of the part of the x axis that is read")
+    y_span: Span | None = setting(None, help="Start and stop of the part of the y axis that is read")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(sum(role in kind for role in self.roles) > 1 for kind in (["x"], _SECOND_AXIS, ["frames"])):
+            raise ValueError("only one axis can be x, only one y or curves, and only one frames")
+        if len(set(self.roles) & set(PROJECTIONS)) > 1:
+            raise ValueError("all projected axes must be max, or all min, or all mean")
+        if self.indices and len(self.indices) != len(self.roles):
+            raise ValueError("give one index for each role, or none")
+        return self
+
+    @classmethod
+    def default_for(cls, shape: tuple[int, ...]) -> Self:
+        """A curve, a few curves from a table's columns, or an image; any earlier axes make a stack."""
+        long = [axis for axis, size in enumerate(shape) if size > 1] or list(range(len(shape)))[-1:]
+        last: list[Role] = ["x"]
+        if len(long) > 1:
+            rows, columns = shape[long[-2]], shape[long[-1]]
+            last = ["x", "curves"] if columns <= _FEW < rows else ["y", "x"]
+            last = ["curves", "x"] if rows <= _FEW and columns > 4 * _FEW else last
+        wanted: dict[int, Role] = dict(zip(reversed(long), reversed(last), strict=False))
+        if len(long) > 2:
+            wanted[long[0]] = "frames"
+        return cls(roles=tuple(wanted.get(axis, "slider") for axis in range(len(shape))))
+
+    def axis(self, *roles: str) -> int | None:
+        return next((axis for axis, role in enumerate(self.roles) if role in roles), None)
+
+    def index(self, axis: int) -> int:
+        return self.indices[axis] if self.indices else 0
+
+    @property
+    def is_image(self) -> bool:
+        return "y" in self.roles
+
+    @property
+    def projected_axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis, role in enumerate(self.roles) if role in PROJECTIONS)
+
+    @property
+    def projection(self) -> Projection:
+        return "min" if "min" in self.roles else "mean" if "mean" in self.roles else "max"
+
+    def has_plane_of(self, other: "View") -> bool:
+        """Whether both show the same part of the same axes, so that a zoom or a region carries over."""
+        same_axes = all(self.axis(role) == other.axis(role) for role in ("x", "y", "curves"))
+        return same_axes and (self.x_span, self.y_span) == (other.x_span, other.y_span)
+
+    def at(self, axis: int | None, index: int) -> Self:
+        indices = tuple(index if each == axis else self.index(each) for each in range(len(self.roles)))
+        return self.replace(indices=indices)
+
+    def with_role(self, axis: int, role: Role) -> Self:
+        """An axis that had this role takes the one given up, so that choosing x for y transposes."""
+        roles, old = list(self.roles), self.roles[axis]
+        rival = None if role == "slider" or role in PROJECTIONS else self.axis(*_rivals(role))
+        roles[axis] = role
+        if rival is not None and rival != axis:
+            roles[rival] = old
+        if role in PROJECTIONS:
+            roles = [role if each in PROJECTIONS else each for each in roles]
+            # Projecting a shown axis of a stack gives a side view, and of an image a profile.
+            if old in ("x", "y") and "frames" in roles:
+                roles[roles.index("frames")] = old
+        if "x" not in roles:
+            heirs = [
+                a for kind in ("y", "curves", "frames", "slider") for a, r in enumerate(roles) if r == kind
+            ]
+            if heirs := [heir for heir in heirs if heir != axis]:
+                roles[heirs[0]] = "x"
+        same_axes = all(self.axis(r) == (roles.index(r) if r in roles else None) for r in ("x", "y"))
+        return self.replace(roles=roles, **({} if same_axes else {"x_span": None, "y_span": None}))
+
+    def region(self, array: StoredArray) -> Region:
+        """What must be read. Raises `InputError` if the view does not fit the array."""
+        shape = describe_shape(array.shape)
+        if array.size == 0:
+            raise InputError(f"{array.label} is empty: its shape is {shape}.")
+        if len(self.roles) != len(array.shape):
+            raise InputError(f"The view has {len(self.roles)} roles, and {array.label} is {shape}.")
+        region = []
+        for axis, (role, size) in enumerate(zip(self.roles, array.shape, strict=True)):
+            if role == "curves" and size > MAX_CURVES:
+                raise InputError(f"Axis {axis} would make {size} curves, and the limit is {MAX_CURVES}.")
+            single = (self.index(axis), self.index(axis) + 1)
+            spans = {"x": self.x_span, "y": self.y_span, "frames": single, "slider": single}
+            start, stop = spans.get(role) or (0, size)
+            if not 0 <= start < stop <= size:
+                raise InputError(f"{start}:{stop} is outside axis {axis} of {array.label}, which is {shape}.")
+            region.append(range(start, stop))
+        return tuple(region)
+
+
+def _rivals(role: str) -> tuple[str, ...]:
+    return _SECOND_AXIS if role in _SECOND_AXIS else (role,)
