@@ -23,7 +23,7 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
-def check_output(path: Path, force: bool, *inputs: Path) -> None:
+def check_output(path: Path, force: bool, *inputs: Path, advice: str = "Add --force to replace it.") -> None:
     """Refuse, before any work, an output that cannot be written or would destroy something."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
@@ -32,7 +32,7 @@ def check_output(path: Path, force: bool, *inputs: Path) -> None:
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also the input. Give another name for the output.")
     if path.exists() and not force:
-        raise InputError(f"{path} exists. Add --force to replace it.")
+        raise InputError(f"{path} exists. {advice}")
 
 
 def with_progress(results: Iterable[T], title: str) -> Iterator[T]:

@@ -118,7 +118,7 @@ class Settings(BaseModel):
     def to_toml(self) -> str:
         return tomli_w.dumps(self.to_dict())
 
-    def save(self, path: str | Path) -> None:
+    def write_toml(self, path: str | Path) -> None:
         with replacing(Path(path)) as scratch:
             scratch.write_text(self.to_toml(), encoding="utf-8")
 

@@ -130,7 +130,7 @@ class TrajectoryWriter:
         with writer._closing_on_failure():
             _mend(path)
             writer._open_shared(path)
-            writer._drop_uncommitted()
+            writer.drop_uncommitted()
         return writer
 
     @property
@@ -219,7 +219,7 @@ class TrajectoryWriter:
         self._closed = True
         try:
             if self._file and self._written != self._committed:
-                self._drop_uncommitted()
+                self.drop_uncommitted()
         finally:
             self._let_go()
 
@@ -336,7 +336,7 @@ class TrajectoryWriter:
         self._slots = [{name: dataset.id for name, dataset in slot.items()} for slot in slots]
         self._restart_shapes = {name: (d.shape, d.dtype) for slot in slots for name, d in slot.items()}
 
-    def _drop_uncommitted(self) -> None:
+    def drop_uncommitted(self) -> None:
         for column in self._frames.values():
             column.resize(self._committed.frames)
         for column in self._scalars.values():

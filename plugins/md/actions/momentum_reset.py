@@ -1,0 +1,32 @@
+"""Removing the drift of the centre of mass."""
+
+from typing import Literal
+
+from femtolab.compute import read_source
+from femtolab.errors import InputError
+from femtolab.plugins.md.actions.base import RuntimeAction
+from femtolab.plugins.md.engine.piece import Piece, System
+from femtolab.settings import Settings, setting
+
+
+class MomentumReset(Settings, RuntimeAction, title="Momentum reset"):
+    """Sets the total momentum to zero. Thermostats that conserve momentum get one unasked."""
+
+    kind: Literal["momentum_reset"] = "momentum_reset"
+    every: int = setting(128, help="Steps between resets; 0 for never", unit="steps", ge=0, le=2**31)
+
+    def piece(self, system: System) -> Piece | None:
+        if not self.every:
+            return None
+        if not system.conserves_momentum:
+            names = ", ".join(piece.name for piece in system.pieces if not piece.conserves_momentum)
+            raise InputError(
+                f"A momentum reset would distort this run, since momentum is not conserved by: {names}."
+            )
+        return Piece(
+            self.kind,
+            read_source(__file__, "momentum_reset.cl"),
+            values={"total_mass": float(system.configuration.masses.sum()) * system.units.mass},
+            records=("momentum_x", "momentum_y", "momentum_z"),
+            every=self.every,
+        )

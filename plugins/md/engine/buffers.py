@@ -1,0 +1,229 @@
+"""The step kernel's device memory."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+from femtolab.compute import Device
+from femtolab.errors import DeviceError
+from femtolab.plugins.md.engine.composition import Composition
+from femtolab.plugins.md.engine.control import MAX_GROUPS, Signal
+from femtolab.plugins.md.engine.plan import Geometry, expected_neighbours
+from femtolab.plugins.md.engine.state import State
+
+MAX_DUTIES = 4096  #: in one burst of launches
+_FRAME_BYTES_PER_BURST = 32 * 2**20
+_SIDED = ("positions", "velocities", "tags")
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """A state that stays on the device until it is asked for, from any thread."""
+
+    step: int
+    box: NDArray[np.floating]
+    values: Mapping[str, float]
+    copies: Mapping[str, tuple[cl.MemoryObjectHolder, cl.Event, np.dtype]]
+    count: int
+    queue: cl.CommandQueue
+
+    def download(self) -> State:
+        arrays = {}
+        for name, (buffer, copied, dtype) in self.copies.items():
+            arrays[name] = np.empty((self.count, 4), dtype)
+            cl.enqueue_copy(self.queue, arrays[name], buffer, wait_for=[copied])
+        return State(step=self.step, box=self.box, values=self.values, **arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceFrames:
+    """Frames that stay on the device until they are asked for, from any thread."""
+
+    buffer: cl.MemoryObjectHolder
+    count: int
+    frame_bytes: int
+    sections: Mapping[str, tuple[int, tuple[int, ...], np.dtype]]  #: offset, shape and type
+    queue: cl.CommandQueue
+
+    def download(self, elements: Collection[str]) -> dict[str, NDArray]:
+        arrays, copies = {}, []
+        for name in elements:
+            offset, shape, dtype = self.sections[name]
+            arrays[name] = np.empty((self.count, *shape), dtype)
+            for index, frame in enumerate(arrays[name]):
+                start = index * self.frame_bytes + offset
+                copies.append(
+                    cl.enqueue_copy(self.queue, frame, self.buffer, src_offset=start, is_blocking=False)
+                )
+        cl.wait_for_events(copies)
+        return arrays
+
+
+class Buffers:
+    """`buffers` and `numbers` hold what the kernel takes, by name."""
+
+    def __init__(
+        self, device: Device, composition: Composition, geometry: Geometry, state: State, sums: np.dtype
+    ):
+        self._device = device
+        self.queue = device.new_queue()
+        self._download_queue = device.new_queue()  # so that saving overlaps the next launch
+        self._pool = MemoryPool(ImmediateAllocator(self.queue))
+        self._real = real = state.velocities.dtype
+        self._count = count = len(state.tags)
+        self._dtypes = {name: getattr(state, name).dtype for name in _SIDED}
+        self._geometry = geometry
+        self._lay_out_frames(composition)
+        self.row_width = 4 + len(composition.sums) + len(composition.reported)
+
+        lanes, system = geometry.threads_per_particle, composition.system
+        whole_warps = 32 // lanes
+        self._stride = count + 16  # vector loads run past the last particle
+        self._lists = math.ceil(count * lanes / 32) * 32
+        cells = count + 4096 if geometry.rebuild == "cells" else 1
+        per_lane = expected_neighbours(system, system.cutoff + geometry.skin) / lanes
+        capacity = self._rounded_capacity(1.12 * per_lane + 1.5 * math.sqrt(per_lane) + geometry.vector_width)
+        vector = 4 * real.itemsize
+        sizes = {
+            "positions": 2 * self._stride * vector,
+            "velocities": 2 * self._stride * vector,
+            "tags": 2 * self._stride * 16,
+            "forces": count * vector,
+            "listed_at": count * vector,
+            "slot_of": 4 * count,
+            "neighbours": 4 * self._lists * capacity,
+            "list_lengths": 4 * self._lists,
+            "links": 8 * count,
+            "cell_chains": 8 * cells,
+            "cell_starts": 4 * (cells + 1),
+            "group_counts": 4 * MAX_GROUPS,
+            "partials": 2 * len(composition.sums) * MAX_GROUPS * sums.itemsize,
+            "signals": 4 * 128,
+            "agenda": 8 * (MAX_DUTIES + 1),
+            "rows": (MAX_DUTIES + 1) * self.row_width * sums.itemsize,
+            "frames": 16,
+        }
+        self._sizes = dict(sizes)
+        self._check_fit()
+        self.buffers = {
+            name: cl.Buffer(device.context, cl.mem_flags.READ_WRITE, size) for name, size in sizes.items()
+        }
+        self.numbers = {
+            "count": count,
+            "stride": self._stride,
+            "share": math.ceil(count / geometry.work_groups / whole_warps) * whole_warps,
+            "capacity": capacity,
+            "cell_capacity": cells,
+            "type_count": len(system.configuration.type_names),
+        }
+        self._upload(composition, state)
+
+    def _upload(self, composition: Composition, state: State) -> None:
+        in_order = (np.diff(state.tags[:, 3]) > 0).all()
+        rows = slice(None) if in_order else state.rows_by_id()
+        for name in _SIDED:
+            cl.enqueue_fill_buffer(self.queue, self.buffers[name], np.uint32(0), 0, self._sizes[name])
+            cl.enqueue_copy(self.queue, self.buffers[name], np.ascontiguousarray(getattr(state, name)[rows]))
+        empty_cell = np.uint64(0xFFFFFFFF)
+        cl.enqueue_fill_buffer(
+            self.queue, self.buffers["cell_chains"], empty_cell, 0, self._sizes["cell_chains"]
+        )
+        signals = np.zeros(128, np.uint32)
+        signals[Signal.BLOWN_UP_ID] = 0xFFFFFFFF
+        cl.enqueue_copy(self.queue, self.buffers["signals"], signals)
+
+        memory = composition.memory if state.memory is None or composition.memory is None else state.memory
+        if memory is not None:
+            self._dtypes["memory"] = self._real
+        tables = {"memory": memory, "exclusions": composition.exclusion_table(), **composition.arrays}
+        for name, table in (tables | {"coefficients": composition.coefficient_table()}).items():
+            if table is None or table.size == 0:
+                table = np.zeros(4)
+            data = np.ascontiguousarray(table, self._real if table.dtype.kind == "f" else np.int32)
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            self.buffers[name] = cl.Buffer(self._device.context, flags, hostbuf=data)
+            self._sizes[name] = data.nbytes
+
+    def _lay_out_frames(self, composition: Composition) -> None:
+        vectors = (self._count, composition.system.dimensions)
+        shapes = dict.fromkeys(("image", "position", "velocity", "force"), vectors)
+        self._sections: dict[str, tuple[int, tuple[int, ...], np.dtype]] = {}
+        self._frame_bytes = 0
+        stress = {"stress": (self._count, 6)} if composition.with_stress else {}
+        for name, shape in {**shapes, "potential_energy": (self._count,), **stress}.items():
+            self._sections[name] = (
+                self._frame_bytes,
+                shape,
+                np.dtype(np.int32) if name == "image" else self._real,
+            )
+            self._frame_bytes += math.prod(shape) * self._real.itemsize
+        self.max_frames = min(max(2, _FRAME_BYTES_PER_BURST // self._frame_bytes), MAX_DUTIES // 2)
+
+    def _rounded_capacity(self, entries: float) -> int:
+        unit = 4 if self._geometry.shape == "gpu" else self._geometry.vector_width
+        return (math.floor(entries / unit) + 1) * unit
+
+    def _check_fit(self) -> None:
+        passing = 2 * (
+            self._frame_bytes + self._count * (8 * self._real.itemsize + 16)
+        )  # frames, checkpoints
+        limits = self._device.cl
+        for needed, available, what in (
+            (sum(self._sizes.values()) + passing, limits.global_mem_size, "of memory"),
+            (max(self._sizes.values()), limits.max_mem_alloc_size, "in one buffer"),
+        ):
+            if needed > available:
+                per_particle = self._sizes["neighbours"] / 4 / self._count
+                raise DeviceError(
+                    f"{self._count:,} particles with room for {per_particle:,.0f} neighbours each need "
+                    f"{needed / 2**30:.1f} GiB {what}, and {self._device.name} has {available / 2**30:.1f}. "
+                    "Use fewer particles or a shorter cutoff."
+                )
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(self._sizes.values()) + self._pool.managed_bytes
+
+    def read_signal(self, signal: Signal) -> int:
+        value = np.empty(1, np.uint32)
+        cl.enqueue_copy(self.queue, value, self.buffers["signals"], src_offset=4 * signal)
+        return int(value[0])
+
+    def grow_lists(self) -> None:
+        self.numbers["capacity"] = self._rounded_capacity(1.05 * self.read_signal(Signal.NEEDED_CAPACITY))
+        self._sizes["neighbours"] = 4 * self._lists * self.numbers["capacity"]
+        self._check_fit()
+        self.buffers["neighbours"].release()
+        self.buffers["neighbours"] = cl.Buffer(
+            self._device.context, cl.mem_flags.READ_WRITE, self._sizes["neighbours"]
+        )
+
+    def new_frames(self, count: int) -> DeviceFrames:
+        room = min(2 ** math.ceil(math.log2(count)), self.max_frames)  # few sizes, so the pool reuses them
+        buffer = self._pool.allocate(room * self._frame_bytes)
+        return DeviceFrames(buffer, count, self._frame_bytes, self._sections, self._download_queue)
+
+    def checkpoint(self, control: np.void, values: Mapping[str, float]) -> Checkpoint:
+        sides = {
+            "positions": control["position_side"],
+            "velocities": control["side"],
+            "tags": control["side"],
+        }
+        copies = {}
+        for name, dtype in self._dtypes.items():
+            row = 4 * dtype.itemsize
+            copy = self._pool.allocate(self._count * row)
+            offset = int(sides.get(name, 0)) * self._stride * row
+            done = cl.enqueue_copy(
+                self.queue, copy, self.buffers[name], byte_count=self._count * row, src_offset=offset
+            )
+            copies[name] = copy, done, dtype
+        self.queue.flush()
+        return Checkpoint(
+            int(control["step"]), control["box"].copy(), values, copies, self._count, self._download_queue
+        )

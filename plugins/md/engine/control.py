@@ -1,0 +1,96 @@
+"""The record that host and kernel pass back and forth, and the constants that both use."""
+
+from enum import IntEnum, IntFlag, auto
+
+import numpy as np
+
+MAX_GROUPS = 1023  # the barrier counts groups in ten bits
+MAX_PERIODIC_PIECES = 16
+
+
+class Phase(IntEnum):
+    """Those before START do work, and follow one another in this order unless `sequence.cl` says otherwise."""
+
+    BIN = auto()
+    SCAN = auto()
+    SORT = auto()
+    LIST = auto()
+    DENSITY = auto()
+    FORCE = auto()
+    MOVE = auto()
+    MOVED = auto()
+    START = auto()
+    DONE = auto()
+    LISTS_FULL = auto()
+    BLEW_UP = auto()
+    BOX_BLEW_UP = auto()
+    BOX_TOO_SMALL = auto()
+    STALLED = auto()
+
+
+class Duty(IntFlag):
+    """What a step does besides moving. Any of them but a bare STOP makes it detailed, and writes a row."""
+
+    ROW = 1
+    FRAME = 2
+    STOP = 4  #: do not move on; with ROW, bring the velocities on step
+    PEEK = 8  #: with STOP, change nothing
+    FIRST_ACTION = 16
+    ACTIONS = 16 * (2**MAX_PERIODIC_PIECES - 1)
+
+
+class Signal(IntEnum):
+    """Places in the buffer of atomic words, each on a cache line of its own."""
+
+    EVEN_ARRIVALS = 0
+    ODD_ARRIVALS = 32
+    NEEDED_CAPACITY = 64
+    BLOWN_UP_ID = 96
+
+
+_C_TYPES = {"u8": "ulong", "u4": "uint", "i4": "int", "f4": "float", "f8": "double"}
+
+
+def control_dtype(real: np.dtype, sum_type: np.dtype, sum_count: int, value_count: int) -> np.dtype:
+    fields = [
+        ("step", "u8"),
+        ("block_start", "u8"),
+        ("seed", "u8"),
+        ("totals", sum_type, (sum_count,)),
+        ("values", real, (max(value_count, 1),)),  # the pieces' constants and state
+        ("box", real, (4,)),
+        ("next_box", real, (4,)),  # after the coming move
+        ("list_box", real, (4,)),  # when the lists were built
+        ("fixed_per_length", real, (4,)),
+        *((name, real) for name in ("cutoff", "skin", "list_range", "safe_drift2", "longest_move2")),
+        ("phase", "u4"),
+        ("phases_done", "u4"),
+        ("arrivals_seen", "u4", (2,)),
+        ("on_step", "u4"),  # the velocities belong to the positions' time, not to half a step before
+        ("lists_stale", "u4"),
+        ("position_side", "u4"),
+        ("side", "u4"),
+        *((name, "u4") for name in ("duties", "next_duties", "steps_to_duty", "duties_done", "frames_done")),
+        ("cells", "u4", (3,)),
+        ("rows_per_range", "u4"),
+        ("rebuilds", "u4"),
+        ("flip", "i4"),  # whole x edges just taken off the tilt
+    ]
+    return np.dtype(fields, align=True)
+
+
+def c_type(dtype: np.dtype) -> str:
+    return _C_TYPES[dtype.str[1:]]
+
+
+def declarations(control: np.dtype) -> str:
+    """The record and the constants, as OpenCL."""
+    lines = [f"#define MAX_GROUPS {MAX_GROUPS}"]
+    for kind in (Phase, Duty, Signal):
+        members = kind.__members__.items()
+        lines += [f"#define {kind.__name__.upper()}_{name} {int(value)}u" for name, value in members]
+    lines.append("typedef struct {")
+    for name in control.names or ():
+        lengths = "".join(f"[{length}]" for length in control[name].shape)
+        lines.append(f"    {c_type(control[name].base)} {name}{lengths};")
+    return "\n".join([*lines, "} Control;\n"])

@@ -1,0 +1,79 @@
+// Types that make physics generic over precision and vector width.
+
+#define INLINE static inline __attribute__((always_inline))
+#define GLUE_(a, b) a##b
+#define GLUE(a, b) GLUE_(a, b)
+
+#if DOUBLE_PRECISION || DOUBLE_SUMS
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double sum_t;
+#else
+typedef float sum_t;
+#endif
+
+// A coordinate is a fixed-point fraction of the box edge. Its precision is the same everywhere,
+// integer overflow does the periodic wrapping, and scaling or shearing the box moves no particle.
+#if DOUBLE_PRECISION
+#define REAL double
+#define FIXED ulong
+#define OFFSET long
+#define R(literal) literal
+#define FIXED_RANGE 0x1p64
+#else
+#define REAL float
+#define FIXED uint
+#define OFFSET int
+#define R(literal) literal##f
+#define FIXED_RANGE 0x1p32f
+#endif
+
+typedef REAL real;
+typedef GLUE(REAL, 3) real3;
+typedef GLUE(REAL, 4) real4;
+typedef GLUE(FIXED, 4) fixed4;  // x, y, z and the particle's type
+typedef GLUE(OFFSET, 4) offset4;
+#define as_fixed4 GLUE(as_, GLUE(FIXED, 4))
+#define as_offset4 GLUE(as_, GLUE(OFFSET, 4))
+#define convert_real4 GLUE(convert_, GLUE(REAL, 4))
+
+// Pair functions work on VECTOR_WIDTH neighbours at once. Choose with `mask ? a : b`, never with `if`.
+#if VECTOR_WIDTH == 1
+#define WIDE(name) name
+#else
+#define WIDE(name) GLUE(name, VECTOR_WIDTH)
+#endif
+typedef WIDE(REAL) vreal;
+typedef WIDE(FIXED) vfixed;
+typedef WIDE(OFFSET) vmask;
+typedef WIDE(uint) vindex;
+#define as_voffset GLUE(as_, WIDE(OFFSET))
+#define convert_vreal GLUE(convert_, WIDE(REAL))
+#define convert_vmask GLUE(convert_, WIDE(OFFSET))
+#define convert_vindex GLUE(convert_, WIDE(uint))
+
+// 1 / x within one unit in the last place. native_recip may be far worse on CPUs.
+INLINE vreal reciprocal(vreal x)
+{
+#if INLINE_PTX && !DOUBLE_PRECISION && VECTOR_WIDTH == 1
+    float inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    return inverse;
+#else
+    return R(1.0) / x;
+#endif
+}
+
+INLINE vreal gather(global const real *values, vindex at)
+{
+#define GATHER4(q) values[q.x], values[q.y], values[q.z], values[q.w]
+#if VECTOR_WIDTH == 1
+    return values[at];
+#elif VECTOR_WIDTH == 8
+    return (vreal)(GATHER4(at.lo), GATHER4(at.hi));
+#else
+    return (vreal)(GATHER4(at.lo.lo), GATHER4(at.lo.hi), GATHER4(at.hi.lo), GATHER4(at.hi.hi));
+#endif
+}
+
+// dot() may be a slow library call.
+INLINE real dot3(real3 a, real3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }

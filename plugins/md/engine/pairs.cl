@@ -1,0 +1,106 @@
+// What both kernel shapes do with a vector of neighbours once they have loaded it.
+
+typedef struct {
+    vfixed x, y, z, type;
+} Others;
+
+typedef struct {
+    vreal x, y, z, r2;
+} Separations;
+
+// `scale` is the box over FIXED_RANGE.
+INLINE Separations separations(real4 scale, fixed4 at, const Others *others)
+{
+    const vreal along_y = convert_vreal(as_voffset(at.y - others->y));
+    Separations d;
+    d.x = scale.x * convert_vreal(as_voffset(at.x - others->x));
+    if (SHEARED) d.x += scale.w * along_y;
+    d.y = scale.y * along_y;
+    d.z = DIMENSIONS == 3 ? scale.z * convert_vreal(as_voffset(at.z - others->z)) : 0;
+    d.r2 = d.x * d.x + d.y * d.y;
+    if (DIMENSIONS == 3) d.r2 += d.z * d.z;
+    return d;
+}
+
+INLINE real4 fixed_scale(const World *w) { return load_box(w->control->box) * (R(1.0) / FIXED_RANGE); }
+
+INLINE bool is_excluded(const World *w, uint id, uint other_slot)
+{
+    bool excluded = false;
+#if EXCLUSIONS
+    const uint other = tags(w)[other_slot].w, end = w->exclusions[id + 1];
+    for (uint k = w->exclusions[id]; k < end; k++) excluded |= w->exclusions[k] == other;
+#endif
+    return excluded;
+}
+
+// One particle's running totals over its neighbours.
+typedef struct {
+    real4 scale;
+    real by_type[FEW_TYPES + 1][COEFFICIENT_COUNT + 1];  // with one or two types, held in registers
+    vreal x, y, z, density, energy, virial, laplacian, stress[6], records[PAIR_RECORD_COUNT + 1];
+} Tally;
+
+INLINE global const real *coefficients_of(const World *w, uint type)
+{
+    return w->coefficients + (FEW_TYPES == 1 ? 0 : type * w->type_count * COEFFICIENT_COUNT);
+}
+
+INLINE Tally start_tally(const World *w, const Particle *p)
+{
+    Tally tally = {fixed_scale(w)};
+#pragma unroll
+    for (int type = 0; type < FEW_TYPES; type++)
+#pragma unroll
+        for (int k = 0; k < COEFFICIENT_COUNT; k++)
+            tally.by_type[type][k] = coefficients_of(w, p->type)[type * COEFFICIENT_COUNT + k];
+    return tally;
+}
+
+#define PASS_DENSITY 0
+#define PASS_FORCE 1
+#define PASS_DETAILED 2
+
+INLINE void tally_pairs(
+    const World *w, const Particle *p, vindex slots, const Others *others, Tally *tally, const int pass)
+{
+    const Separations d = separations(tally->scale, p->at, others);
+    Pair pair = {p, slots, convert_vindex(others->type), convert_vmask(slots != p->slot), d.r2};
+#pragma unroll
+    for (int k = 0; k < COEFFICIENT_COUNT; k++) {
+#if FEW_TYPES == 1
+        pair.coefficients[k] = tally->by_type[0][k];
+#elif FEW_TYPES == 2
+        pair.coefficients[k] = others->type != 0 ? (vreal)tally->by_type[1][k] : (vreal)tally->by_type[0][k];
+#else
+        pair.coefficients[k] = gather(coefficients_of(w, p->type) + k, pair.type * COEFFICIENT_COUNT);
+#endif
+    }
+    if (pass == PASS_DENSITY) {
+        all_pair_density(w, &pair, &tally->density);
+        return;
+    }
+    // Adding to -0 is exact for every number, so the compiler drops the first addition.
+    PairTerm term = {-R(0.0), -R(0.0), -R(0.0)};
+    all_pair_term(w, &pair, &term);
+    tally->x += term.slope * d.x;
+    tally->y += term.slope * d.y;
+    if (DIMENSIONS == 3) tally->z += term.slope * d.z;
+    if (pass == PASS_FORCE) return;
+
+    tally->energy += term.energy;
+    tally->virial += term.slope * d.r2;
+    tally->laplacian += term.curvature - (DIMENSIONS - 1) * term.slope;
+    const vreal products[6] = {d.x * d.x, d.y * d.y, d.z * d.z, d.x * d.y, d.x * d.z, d.y * d.z};
+#pragma unroll
+    for (int k = 0; k < 6; k++) tally->stress[k] += term.slope * products[k];
+#pragma unroll
+    for (int k = 0; k < PAIR_RECORD_COUNT; k++) tally->records[k] += term.records[k];
+}
+
+// Where a list did not fit, the host makes room and has this phase done again.
+INLINE void report_overflow(const World *w, uint needed)
+{
+    atomic_max(w->signals + SIGNAL_NEEDED_CAPACITY, needed);
+    raise_alarm(w, ALARM_FAULT);
+}

@@ -1,0 +1,157 @@
+"""How the work is laid on a device. Every plan gives the same physics."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from femtolab.compute import Device
+from femtolab.plugins.md.engine.control import MAX_GROUPS
+from femtolab.plugins.md.engine.piece import System
+from femtolab.settings import Settings, setting
+
+_PARTICLES_PER_CPU_GROUP = 250
+
+
+class ComputePlan(Settings):
+    """What is left empty is chosen for the device and the system, or taken from the tuner's winner."""
+
+    shape: Literal["gpu", "cpu"] | None = setting(
+        None, help="Spread a particle's neighbours over threads (gpu) or over a vector's lanes (cpu)"
+    )
+    work_group_size: Literal[32, 64, 128, 256, 512, 1024] | None = setting(
+        None, help="Threads in a work-group, for the gpu shape"
+    )
+    threads_per_particle: Literal[1, 2, 4, 8, 16, 32] | None = setting(
+        None, help="Threads that share a particle, for the gpu shape"
+    )
+    vector_width: Literal[8, 16] | None = setting(None, help="Neighbours at a time, for the cpu shape")
+    skin: float | None = setting(None, help="How far beyond the cutoff neighbours are listed", unit="σ", ge=0)
+    rebuild: Literal["cells", "all_pairs"] | None = setting(None, help="How neighbours are searched for")
+    rows_per_range: Literal[1, 2, 3] | None = setting(
+        None, help="Rows of cells across the cutoff plus the skin"
+    )
+    resident: bool | None = setting(
+        None, help="Run many steps in one kernel, with barriers across the device"
+    )
+    work_groups: int | None = setting(None, help="The number of work-groups", ge=1, le=MAX_GROUPS)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A plan with nothing left open. It and the device decide every bit of a run."""
+
+    shape: str
+    work_group_size: int
+    threads_per_particle: int
+    vector_width: int
+    skin: float
+    rebuild: str
+    rows_per_range: int
+    resident: bool
+    work_groups: int
+
+    def as_plan(self) -> ComputePlan:
+        unused = ("vector_width",) if self.shape == "gpu" else ("work_group_size", "threads_per_particle")
+        return ComputePlan.from_dict(
+            {name: value for name, value in vars(self).items() if name not in unused}
+        )
+
+
+def has_inline_ptx(device: Device) -> bool:
+    return device.is_nvidia and device.cl.compute_capability_major_nv >= 7  # for ordered memory accesses
+
+
+def interaction_length(system: System) -> float:
+    """The scale that a good skin is a fraction of."""
+    return min(system.configuration.density ** (-1 / system.dimensions), system.cutoff)
+
+
+def expected_neighbours(system: System, reach: float) -> float:
+    ball = 4 / 3 * math.pi * reach**3 if system.dimensions == 3 else math.pi * reach**2
+    return min(ball * system.configuration.density, len(system.configuration) - 1)
+
+
+def resolve(plan: ComputePlan, device: Device, system: System, real: np.dtype) -> tuple[Geometry, list[str]]:
+    """Fill in the plan. What the device or the system rules out is replaced, with a notice."""
+    asked: dict[str, Any] = plan.model_dump(exclude_none=True)
+    notices = []
+
+    def refuse(name: str, why: str) -> None:
+        notices.append(f"The plan's {name} = {str(asked.pop(name)).lower()} is not used: {why}.")
+
+    count, units = len(system.configuration), device.cl.max_compute_units
+    for_threads = asked.keys() & {"work_group_size", "threads_per_particle"}
+    shape = asked.get("shape", "cpu" if device.kind == "cpu" and not for_threads else "gpu")
+    if asked.get("work_group_size", 0) > device.cl.max_work_group_size:
+        refuse("work_group_size", f"{device.name} allows at most {device.cl.max_work_group_size}")
+    if asked.get("rebuild") == "all_pairs" and system.sheared:
+        refuse("rebuild", "a sheared box needs cells")
+    can_reside = has_inline_ptx(device) or device.kind == "cpu"
+    if asked.get("resident") and not can_reside and asked.get("work_groups") != 1:
+        refuse("resident", f"{device.name} has no known barrier across work-groups")
+    if asked.get("resident") and asked.get("work_groups", 1) > units:
+        refuse("resident", f"{asked['work_groups']} work-groups cannot run together on {units} compute units")
+
+    neighbours = expected_neighbours(system, system.cutoff + 0.5 * interaction_length(system))
+    choose = _choose_for_gpu if shape == "gpu" else _choose_for_cpu
+    chosen = choose(asked, device, count, neighbours, real)
+    geometry = Geometry(
+        shape=shape,
+        skin=asked.get("skin", round(chosen.pop("relative_skin") * interaction_length(system), 6)),
+        rebuild=asked.get(
+            "rebuild", "all_pairs" if chosen.pop("all_pairs") and not system.sheared else "cells"
+        ),
+        **chosen,
+    )
+    return geometry, notices
+
+
+def _power_of_two(number: float, low: int, high: int) -> int:
+    """The largest power of two up to `number`, within the limits."""
+    return 2 ** int(math.log2(min(max(number, low), high)))
+
+
+def _choose_for_gpu(
+    asked: dict[str, Any], device: Device, count: int, neighbours: float, real: np.dtype
+) -> dict[str, Any]:
+    units = device.cl.max_compute_units
+    # Double precision needs twice the registers.
+    largest = min(device.cl.max_work_group_size, 4096 // real.itemsize if has_inline_ptx(device) else 256)
+    lanes = asked.get("threads_per_particle", _power_of_two(min(units * 1024 / count, neighbours / 3), 1, 32))
+    size = asked.get(
+        "work_group_size", _power_of_two(2 * count * lanes / units - 1, min(128, largest), largest)
+    )
+    resident = asked.get("resident", has_inline_ptx(device) and asked.get("work_groups", 1) <= units)
+    most_groups = units if resident else min(MAX_GROUPS, units * max(1, 2048 // size))
+    return {
+        "work_group_size": size,
+        "threads_per_particle": lanes,
+        "vector_width": 1,
+        "rows_per_range": asked.get("rows_per_range", 2 if neighbours / lanes > 30 else 1),
+        "resident": resident,
+        "work_groups": asked.get("work_groups", min(most_groups, math.ceil(count * lanes / size))),
+        "relative_skin": 0.7 if lanes >= 8 else 0.5 if lanes > 1 else 0.42,
+        "all_pairs": count <= 2500,
+    }
+
+
+def _choose_for_cpu(
+    asked: dict[str, Any], device: Device, count: int, neighbours: float, real: np.dtype
+) -> dict[str, Any]:
+    units = device.cl.max_compute_units
+    wide = device.cl.native_vector_width_float * 4 >= 16 * real.itemsize and neighbours > 24
+    # More groups than cores, so that a core that the window takes does not hold the others up.
+    groups = max(1, min(count // _PARTICLES_PER_CPU_GROUP, 8 * units, MAX_GROUPS))
+    groups = asked.get("work_groups", min(groups, units) if asked.get("resident") else groups)
+    return {
+        "work_group_size": 1,
+        "threads_per_particle": 1,
+        "vector_width": asked.get("vector_width", 16 if wide else 8),
+        "rows_per_range": asked.get("rows_per_range", 1),
+        "resident": asked.get("resident", groups == 1),
+        "work_groups": groups,
+        "relative_skin": 0.42,
+        "all_pairs": count <= 400,
+    }

@@ -1,0 +1,135 @@
+// Which phase comes next. The leader of every group runs this on the same inputs, so all agree.
+
+INLINE bool moves_with_forces(uint duties) { return !SUMS_BEFORE_MOVE && !(duties & (DUTY_STOP | DUTY_ACTIONS)); }
+
+INLINE real half_width(real4 box)
+{
+    const real across_x = SHEARED ? box.x * box.y / hypot(box.y, box.w) : box.x;
+    return R(0.5) * fmin(fmin(across_x, box.y), DIMENSIONS == 3 ? box.z : box.y);
+}
+
+INLINE void copy_box(local real *to, local const real *from)
+{
+    for (int k = 0; k < 4; k++) to[k] = from[k];
+}
+
+// How a move becomes fixed-point, and how far from its listed place a particle may get with no pair missed.
+INLINE void measure_next_box(local Control *c)
+{
+    const real4 box = load_box(c->next_box), listed = load_box(c->list_box);
+    for (int k = 0; k < DIMENSIONS; k++) c->fixed_per_length[k] = FIXED_RANGE / c->next_box[k];
+    c->fixed_per_length[3] = box.w / box.y;
+    const real3 scale = box.xyz / listed.xyz;
+    real shrinkage = fmin(fmin(scale.x, scale.y), DIMENSIONS == 3 ? scale.z : scale.y);
+    if (SHEARED) shrinkage -= R(0.5) * fabs(box.w - scale.x * listed.w) / listed.y;
+    const real drift = R(0.4999) * (shrinkage * c->list_range - c->cutoff);
+    c->safe_drift2 = drift > 0 ? drift * drift : -1;
+}
+
+INLINE uint start_rebuild(const World *w)
+{
+    local Control *c = w->control;
+    c->list_range = c->cutoff + c->skin;
+    if (SHEARED) {
+        c->flip = (int)rint(c->box[3] / c->box[0]);
+        c->box[3] -= c->flip * c->box[0];
+        // Further out, the image nearest along the edges need not be the nearest.
+        c->list_range = fmin(c->list_range, half_width(load_box(c->box)));
+    }
+    copy_box(c->list_box, c->box);
+    copy_box(c->next_box, c->box);
+    measure_next_box(c);
+    c->rebuilds++;
+    if (!USE_CELLS) return PHASE_LIST;
+    choose_cells(w);
+    return PHASE_BIN;
+}
+
+INLINE uint prepare_move(const World *w, uint phase)
+{
+    all_before_move(w);
+    if (!CHANGES_BOX) return phase;
+    const real4 box = load_box(w->control->next_box);
+    const real growth = volume_of(box) / volume_of(load_box(w->control->box));
+    if (!(growth > R(0.5) && growth < 2 && isfinite(box.w))) return PHASE_BOX_BLEW_UP;
+    if (half_width(box) < w->control->cutoff) return PHASE_BOX_TOO_SMALL;
+    measure_next_box(w->control);
+    return phase;
+}
+
+// The agenda lists the steps with duties, as the steps since the previous entry and the duties' bits.
+INLINE uint start_step(const World *w)
+{
+    local Control *c = w->control;
+    c->duties = c->steps_to_duty == 0 ? c->next_duties : 0;
+    if (c->duties == DUTY_STOP) return PHASE_DONE;
+    if (c->lists_stale) return start_rebuild(w);
+    all_follow_schedules(w, (real)(c->step - c->block_start));
+    const uint phase = HAS_DENSITY ? PHASE_DENSITY : PHASE_FORCE;
+    return moves_with_forces(c->duties) ? prepare_move(w, phase) : phase;
+}
+
+INLINE void write_row(const World *w)
+{
+    local const Control *c = w->control;
+    global sum_t *row = w->rows + c->duties_done * (4 + SUM_COUNT + REPORTED_COUNT);
+    for (int k = 0; k < 4; k++) row[k] = c->box[k];
+    for (int k = 0; k < SUM_COUNT; k++) row[4 + k] = c->totals[k];
+    for (int k = 0; k < REPORTED_COUNT; k++) row[4 + SUM_COUNT + k] = c->values[reported_value(k)];
+}
+
+INLINE uint end_move(const World *w, uint counts)
+{
+    local Control *c = w->control;
+    all_after_move(w);
+    if (CHANGES_BOX) copy_box(c->box, c->next_box);
+    if (c->duties != 0) {
+        const uint2 entry = w->agenda[++c->duties_done];
+        c->steps_to_duty = entry.x;
+        c->next_duties = entry.y;
+    }
+    c->steps_to_duty--;
+    c->step++;
+    c->on_step = 0;
+    c->position_side ^= 1;
+    c->lists_stale = (counts & COUNT_MASK * ALARM_MOVED) != 0;
+    return start_step(w);
+}
+
+INLINE uint after_forces(const World *w)
+{
+    local Control *c = w->control;
+    if (c->duties != 0) {
+        if (get_group_id(0) == 0) write_row(w);
+        if (c->duties & DUTY_FRAME) c->frames_done++;
+    }
+    if (moves_with_forces(c->duties)) return PHASE_MOVED;
+    if (!(c->duties & DUTY_STOP)) return prepare_move(w, PHASE_MOVE);
+    if (!(c->duties & DUTY_PEEK)) c->on_step = 1;
+    return PHASE_DONE;
+}
+
+// `counts` is what await_arrivals gave for the phase that has just ended.
+INLINE uint next_phase(const World *w, uint counts)
+{
+    local Control *c = w->control;
+    uint phase = c->phase;
+    c->phases_done++;
+    if ((counts & COUNT_MASK) != get_num_groups(0)) return PHASE_STALLED;
+    if (counts >= ALARM_FAULT) return phase == PHASE_LIST ? PHASE_LISTS_FULL : PHASE_BLEW_UP;
+    if (phase == PHASE_FORCE && (phase = after_forces(w)) != PHASE_MOVED) return phase;
+    if (phase == PHASE_MOVE || phase == PHASE_MOVED) return end_move(w, counts);
+    if (phase == PHASE_SORT) {
+        c->position_side ^= 1;
+        c->side ^= 1;
+    }
+    if (phase != PHASE_LIST) return phase + 1;
+    c->lists_stale = 0;
+    return start_step(w);
+}
+
+INLINE uint sums_of_phase(local const Control *c)
+{
+    if (c->phase == PHASE_FORCE) return c->duties != 0 ? SUM_COUNT : STEP_SUM_COUNT;
+    return c->phase == PHASE_MOVE ? MOVE_SUM_COUNT : 0;
+}

@@ -1,0 +1,94 @@
+"""The engine's exact state between blocks, and its translation from and to a configuration."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.configuration import Configuration
+from femtolab.plugins.md.frame import Box
+from femtolab.plugins.md.units import Units
+
+_COARSEST_GRID = 2e-5  # of the cutoff
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Rows are in any order: the last column of `tags` is each one's id."""
+
+    step: int
+    positions: NDArray[np.signedinteger]  #: (N, 4): fixed-point fractions of the box, and the type
+    velocities: NDArray[np.floating]  #: (N, 4): with the mass, in the engine's unit
+    tags: NDArray[np.int32]  #: (N, 4): images and id
+    box: NDArray[np.floating]  #: Lx, Ly, Lz and the x shift
+    memory: NDArray[np.floating] | None = None  #: (N, 4), by id
+    values: Mapping[str, float] = field(default_factory=dict)  #: the pieces' state
+
+    @classmethod
+    def of(cls, configuration: Configuration, units: Units, real: np.dtype, step: int = 0) -> "State":
+        count, dimensions = configuration.positions.shape
+        box = np.array([1, 1, 1, 0], real)
+        box[:dimensions] = configuration.box.lengths
+        box[3] = 0 if configuration.box.is_orthorhombic else configuration.box.matrix[1, 0]
+        fractions = configuration.positions / configuration.box.lengths
+        fractions[:, 0] -= fractions[:, 1] * (float(box[3]) / configuration.box.lengths[0])
+
+        fixed = np.dtype(f"i{real.itemsize}")
+        whole = 2.0 ** (8 * fixed.itemsize)
+        scaled = np.rint(fractions * whole)
+        crossings = np.floor(scaled / whole + 0.5)
+        scaled -= crossings * whole
+        if np.abs(crossings).max() >= 2**31:
+            raise InputError("A particle lies more than 2^31 boxes away.")
+        positions = np.zeros((count, 4), fixed)
+        positions[:, :dimensions], positions[:, 3] = scaled, configuration.types
+        velocities = np.zeros((count, 4), real)
+        velocities[:, :dimensions], velocities[:, 3] = (
+            configuration.velocities,
+            configuration.masses * units.mass,
+        )
+        tags = np.zeros((count, 4), np.int32)
+        tags[:, :dimensions], tags[:, 3] = configuration.images + crossings, np.arange(count)
+        return cls(step, positions, velocities, tags, box)
+
+    def rows_by_id(self) -> NDArray[np.intp]:
+        rows = np.empty(len(self.tags), np.intp)
+        rows[self.tags[:, 3]] = np.arange(len(rows))
+        return rows
+
+    def write_into(self, configuration: Configuration) -> None:
+        """Update the positions, images, velocities and box, in place."""
+        rows, dimensions = self.rows_by_id(), configuration.dimensions
+        configuration.box = Box.centred(box_matrices(self.box, dimensions))
+        fractions = self.positions[rows, :dimensions] * 0.5 ** (8 * self.positions.itemsize)
+        configuration.positions[...] = fractions @ configuration.box.matrix
+        configuration.velocities[...] = self.velocities[rows, :dimensions]
+        configuration.images[...] = self.tags[rows, :dimensions]
+
+
+def box_matrices(boxes: NDArray[np.floating], dimensions: int) -> NDArray[np.float64]:
+    """(..., D, D) edge vectors of (..., 4) boxes."""
+    matrices = boxes[..., :dimensions, None].astype(np.float64) * np.eye(dimensions)
+    matrices[..., 1, 0] = boxes[..., 3]
+    return matrices
+
+
+def check_box(state: State, dimensions: int, cutoff: float, sheared: bool) -> float:
+    """Refuse a box that the cutoff does not fit, and give half its narrowest width."""
+    lengths = state.box[:dimensions].astype(np.float64)
+    widths = lengths.copy()
+    if sheared:  # at the greatest tilt, of half an edge
+        widths[0] /= np.hypot(1, lengths[0] / lengths[1] / 2)
+    if cutoff > widths.min() / 2 * (1 + 1e-7):
+        tilted = " when it is tilted by shear" if widths.argmin() == 0 and sheared else ""
+        raise InputError(
+            f"The cutoff {cutoff:g} is over half the box, which is {widths.min():.6g} wide{tilted}. "
+            "Use more particles or a shorter cutoff."
+        )
+    if cutoff and lengths.max() * 0.5 ** (8 * state.positions.itemsize) > _COARSEST_GRID * cutoff:
+        raise InputError(
+            f'A box {lengths.max():g} long needs precision = "double" for a cutoff of {cutoff:g}.'
+        )
+    return float(widths.min() / 2)

@@ -1,0 +1,54 @@
+// The step kernel. Resident, it runs phase after phase with a barrier across all groups between them.
+// Otherwise each launch runs the one phase that is next, so the host can queue launches without looking.
+
+#define AS_PARAMETER(type, name) , type name
+#define AS_VALUE(type, name) , name
+
+// The vector type hint keeps CPU compilers from vectorising across work-items as well.
+kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1), vec_type_hint(float16))) void advance(
+    global const Control *before, global Control *after FOR_EACH_ARGUMENT(AS_PARAMETER))
+{
+    local Control control;
+    local sum_t scratch[WARPS * SUM_COUNT + (INLINE_PTX ? 0 : GROUP_SIZE)];
+    local uint counting[MAX_GROUPS + WARPS + (INLINE_PTX ? 0 : GROUP_SIZE)];
+    local uint alarms;
+    const World world = {&control, scratch, counting, &alarms FOR_EACH_ARGUMENT(AS_VALUE)};
+    const World *w = &world;
+    const bool leads = member() == 0;
+    if (leads) {
+        control = *before;
+        alarms = 0;
+    }
+    group_barrier();
+    uint phase = control.phase, sum_count = sums_of_phase(&control);
+    group_barrier();
+
+    do {
+        uint counts = 0;
+        if (leads && phase < PHASE_START) counts = await_arrivals(w);
+        if (sum_count > 0) {
+            group_barrier();
+            collect_sums(w, sum_count);
+            group_barrier();
+        }
+        if (leads && phase <= PHASE_START) control.phase = phase == PHASE_START ? start_step(w) : next_phase(w, counts);
+        group_barrier();
+        phase = control.phase;
+        sum_count = sums_of_phase(&control);
+
+        if (phase == PHASE_FORCE) {
+            if (control.duties == 0) force_phase(w, false);
+            else force_phase(w, true);
+        } else if (phase == PHASE_LIST) list_phase(w);
+        else if (phase == PHASE_MOVE) move_phase(w);
+        else if (HAS_DENSITY && phase == PHASE_DENSITY) density_phase(w);
+        else if (USE_CELLS && phase == PHASE_BIN) bin_phase(w);
+        else if (USE_CELLS && phase == PHASE_SCAN) scan_phase(w);
+        else if (USE_CELLS && phase == PHASE_SORT) sort_phase(w);
+
+        group_barrier();
+        if (leads && phase < PHASE_START) announce_arrival(w);
+    } while (RESIDENT && phase < PHASE_START);
+
+    if (leads && get_group_id(0) == 0) *after = control;
+}

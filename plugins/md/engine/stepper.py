@@ -1,0 +1,195 @@
+"""Cuts timeblocks into short bursts of launches, and deals with what stops the kernel."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from femtolab.compute import Device
+from femtolab.errors import BuildError, DeviceError, FemtolabError
+from femtolab.plugins.md.engine.buffers import MAX_DUTIES, DeviceFrames
+from femtolab.plugins.md.engine.composition import Composition
+from femtolab.plugins.md.engine.control import Duty, Phase
+from femtolab.plugins.md.engine.machine import Halt, Machine
+from femtolab.plugins.md.engine.piece import Columns, System
+from femtolab.plugins.md.engine.plan import ComputePlan, resolve
+from femtolab.plugins.md.engine.state import State
+
+log = logging.getLogger(__name__)
+
+Steps = NDArray[np.int64]
+
+
+class SimulationError(FemtolabError):
+    """A run could not go on. The simulation is back at the start of the block, its last good state."""
+
+
+@dataclass(frozen=True)
+class BlockSpec:
+    first: int
+    last: int
+    dt: float
+    stage_first: int
+    stage_steps: int
+    rows_every: int
+    #: The offsets into the block at which frames are saved, within [low, high).
+    frame_offsets: Callable[[int, int], Steps] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Harvest:
+    """What a burst gives: observables of its detailed steps, and its frames."""
+
+    steps: Steps
+    observables: Columns
+    boxes: NDArray[np.float64]
+    is_row: NDArray[np.bool_]  #: on the schedule of saved scalars
+    is_frame: NDArray[np.bool_]
+    frames: DeviceFrames | None
+
+
+class Stepper:
+    """How a block is cut into bursts never changes a bit of it."""
+
+    def __init__(self, device: Device, system: System, plan: ComputePlan, state: State) -> None:
+        self.composition = Composition(system)
+        self.notices: list[str] = []
+        self.machine = self._make_machine(device, plan, state)
+        self.checkpoint = self.machine.checkpoint()
+        self._steps_per_second = 2e6 / (len(state.tags) + 2000)  # a cautious first guess
+
+    def _make_machine(self, device: Device, plan: ComputePlan, state: State) -> Machine:
+        system, real = self.composition.system, state.velocities.dtype
+        geometry, notices = resolve(plan, device, system, real)
+        for notice in notices:
+            self._notify(notice)
+        try:
+            return Machine(device, self.composition, geometry, state)
+        except (cl.Error, BuildError) as error:
+            if isinstance(error, cl.MemoryError):
+                raise DeviceError(f"{device.name} has too little free memory for this system.") from None
+            modest = (
+                ComputePlan(work_group_size=64, resident=False) if device.kind != "cpu" else ComputePlan()
+            )
+            fallback, _ = resolve(modest, device, system, real)
+            if fallback == geometry:
+                raise
+            machine = Machine(device, self.composition, fallback, state)
+            self._notify(f"{device.name} cannot run this plan, so a plainer one is used: {error}")
+            return machine
+
+    def _notify(self, notice: str) -> None:
+        self.notices.append(notice)
+        log.warning("%s", notice)
+
+    @property
+    def step(self) -> int:
+        return self.machine.step
+
+    @property
+    def at_block_end(self) -> bool:
+        return self.step == self._block.last
+
+    def begin_block(self, block: BlockSpec) -> None:
+        self._block = block
+        elapsed = (block.first - block.stage_first) * block.dt
+        self.machine.begin_block(elapsed, block.dt, block.stage_steps * block.dt)
+
+    def look(self, with_frame: bool = True) -> Harvest:
+        """The present step's observables and frame. It leaves the run exactly as it was."""
+        duty = Duty.STOP | Duty.PEEK | Duty.ROW | (Duty.FRAME if with_frame else 0)
+        return self._carry_out(np.array([self.step]), np.array([duty], np.uint32))
+
+    def advance(self, seconds: float) -> Harvest:
+        """Go on for about this long. At the block's end, the velocities come on step and `checkpoint` moves up."""
+        first, started = self.step, time.perf_counter()
+        wanted = int(min(max(seconds * self._steps_per_second, 1), 2**30))
+        left = self._block.last - first
+        harvest = self._carry_out(*self._agenda(first + (left if left < 1.3 * wanted else wanted)))
+        measured = (self.step - first) / (time.perf_counter() - started)
+        self._steps_per_second = min(measured, 16 * self._steps_per_second)
+        if self.at_block_end:
+            self.checkpoint = self.machine.checkpoint()
+        return harvest
+
+    def _agenda(self, stop: int) -> tuple[Steps, NDArray[np.uint32]]:
+        """The steps with duties from now up to `stop`, or to an earlier stop if they would be too many."""
+        block, first = self._block, self.step
+        periods = {
+            bit: self.composition.pieces[index].every for index, bit in self.composition.duty_bits.items()
+        }
+        density = 1 / block.rows_every + sum(1 / period for period in periods.values())
+        stop = min(stop, first + max(1, int(MAX_DUTIES / 4 / density)))
+        after_start = max(first, block.first + 1)  # the block before has saved the first step
+        due = {bit: _multiples(period, first, stop) for bit, period in periods.items()}
+        if block.frame_offsets:
+            frames = block.first + block.frame_offsets(after_start - block.first, stop - block.first)
+            room = self.machine.buffers.max_frames - 1  # the block's last step may add one
+            stop = int(frames[room]) if len(frames) > room else stop
+            due[int(Duty.FRAME)] = frames
+        due[int(Duty.ROW)] = _multiples(block.rows_every, after_start, stop)
+        due = {bit: steps[steps < stop] for bit, steps in due.items()}
+
+        steps = np.unique(np.concatenate([*due.values(), [stop]]))
+        duties = np.zeros(len(steps), np.uint32)
+        for bit, own in due.items():
+            duties[np.searchsorted(steps, own)] |= bit
+        duties[-1] = Duty.STOP
+        if stop == block.last:
+            duties[-1] |= int(Duty.ROW | (Duty.FRAME if block.frame_offsets else 0))
+        return steps, duties
+
+    def _carry_out(self, steps: Steps, duties: NDArray[np.uint32]) -> Harvest:
+        first = self.step
+        try:
+            rows, frames = self.machine.run(steps - first, duties)
+        except Halt as halt:
+            if halt.phase != Phase.STALLED or not self.machine.geometry.resident:
+                raise SimulationError(self._explain(halt)) from None
+            self._replay_without_residing(first)
+            return self._carry_out(steps, duties)
+        if duties[-1] == Duty.STOP:
+            steps, duties, rows = steps[:-1], duties[:-1], rows[:-1]
+        is_row = (duties & int(Duty.ROW) != 0) & (steps % self._block.rows_every == 0)
+        is_frame = duties & int(Duty.FRAME) != 0
+        return Harvest(steps, self.composition.observables(rows), rows[:, :4], is_row, is_frame, frames)
+
+    def _replay_without_residing(self, step: int) -> None:
+        """Ordinary launches of the same work-groups give the same bits."""
+        self._notify("The resident kernel's work-groups did not run together, so ordinary launches are used.")
+        device, geometry = self.machine.device, replace(self.machine.geometry, resident=False)
+        del self.machine
+        self.machine = Machine(device, self.composition, geometry, self.checkpoint.download())
+        self.begin_block(self._block)
+        while self.step < step:
+            self._carry_out(*self._agenda(step))
+
+    def _explain(self, halt: Halt) -> str:
+        kept = f"The state at step {self.checkpoint.step:,} is kept."
+        if halt.phase == Phase.BOX_TOO_SMALL:
+            return (
+                f"At step {halt.step:,} the box would become narrower than twice the cutoff, "
+                f"{2 * self.composition.system.cutoff:g}. Use more particles or a shorter cutoff. {kept}"
+            )
+        if halt.phase == Phase.BOX_BLEW_UP:
+            return (
+                f"The box blew up at step {halt.step:,}. The pressure is probably far from its target, "
+                f"or the barostat too quick. {kept}"
+            )
+        cause = (
+            "Particles probably overlap in the starting configuration, or the time step is far too long"
+            if halt.step - self._block.stage_first < 3
+            else f"The time step {self._block.dt:g} is probably too long for this temperature and density"
+        )
+        return (
+            f"The run blew up at step {halt.step:,}: particle {halt.particle} got a force or a speed "
+            f"beyond all bounds. {cause}. {kept}"
+        )
+
+
+def _multiples(period: int, low: int, high: int) -> Steps:
+    return np.arange(-(-low // period) * period, high, period, dtype=np.int64)

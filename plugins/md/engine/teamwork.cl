@@ -1,0 +1,166 @@
+// Sums, scans and barriers among work-items and among groups. Every order of addition is fixed.
+// A "warp" is 32 neighbouring work-items; only with INLINE_PTX does the hardware have to agree.
+
+#define WARP (GROUP_SIZE < 32 ? GROUP_SIZE : 32)
+#define WARPS (GROUP_SIZE / WARP)
+
+INLINE uint member(void) { return GROUP_SIZE == 1 ? 0 : get_local_id(0); }
+
+INLINE void group_barrier(void)
+{
+#if GROUP_SIZE > 1
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+#endif
+}
+
+#if INLINE_PTX
+INLINE uint swap_bits(uint bits, uint distance)
+{
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(bits) : "r"(distance));
+    return bits;
+}
+#endif
+
+// The sum over `width` neighbouring work-items, valid in the first. The whole group must call it.
+INLINE sum_t team_sum(const World *w, sum_t value, const uint width)
+{
+    if (width == 1) return value;
+#if INLINE_PTX
+#pragma unroll
+    for (uint distance = width / 2; distance > 0; distance /= 2) {
+#if DOUBLE_PRECISION || DOUBLE_SUMS
+        const uint2 halves = as_uint2(value);
+        value += as_double((uint2)(swap_bits(halves.x, distance), swap_bits(halves.y, distance)));
+#else
+        value += as_float(swap_bits(as_uint(value), distance));
+#endif
+    }
+#else
+    local sum_t *values = w->scratch + WARPS * SUM_COUNT;
+    values[member()] = value;
+    group_barrier();
+    if (member() % width == 0)
+        for (uint k = 1; k < width; k++) value += values[member() + k];
+    group_barrier();
+#endif
+    return value;
+}
+
+// The sum of `value` over the work-items before this one. The whole group must call it.
+INLINE uint group_offset(const World *w, uint value)
+{
+#if GROUP_SIZE == 1
+    return 0;
+#else
+    const uint lane = member() % WARP, warp = member() / WARP;
+    local uint *warp_totals = w->counting + MAX_GROUPS;
+    uint inclusive = value;
+#if INLINE_PTX
+#pragma unroll
+    for (uint distance = 1; distance < WARP; distance *= 2) {
+        uint below;
+        asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, 0xffffffff;" : "=r"(below) : "r"(inclusive), "r"(distance));
+        if (lane >= distance) inclusive += below;
+    }
+#else
+    local uint *values = warp_totals + WARPS;
+    values[member()] = value;
+    group_barrier();
+    for (uint k = 1; k <= lane; k++) inclusive += values[member() - k];
+#endif
+    if (lane == WARP - 1) warp_totals[warp] = inclusive;
+    group_barrier();
+    for (uint k = 0; k < warp; k++) inclusive += warp_totals[k];
+    return inclusive - value;
+#endif
+}
+
+INLINE global sum_t *partial_sums(const World *w, uint phase_number)
+{
+    return w->partials + (phase_number & 1) * SUM_COUNT * MAX_GROUPS;
+}
+
+// Publishes this group's part of the first `count` sums.
+INLINE void publish_sums(const World *w, const sum_t *sums, const uint count)
+{
+    if (count == 0) return;
+#pragma unroll
+    for (uint k = 0; k < count; k++) {
+        const sum_t of_warp = team_sum(w, sums[k], WARP);
+        if (member() % WARP == 0) w->scratch[k * WARPS + member() / WARP] = of_warp;
+    }
+    group_barrier();
+    for (uint k = member(); k < count; k += GROUP_SIZE) {
+        sum_t of_group = 0;
+        for (uint warp = 0; warp < WARPS; warp++) of_group += w->scratch[k * WARPS + warp];
+        partial_sums(w, w->control->phases_done)[k * MAX_GROUPS + get_group_id(0)] = of_group;
+    }
+}
+
+// Every group adds up all parts itself, which saves a second barrier.
+INLINE void collect_sums(const World *w, uint count)
+{
+    global const sum_t *partials = partial_sums(w, w->control->phases_done);
+    for (uint first = 0; first < count; first += WARPS) {
+        const uint k = first + member() / WARP;
+        sum_t total = 0;
+        if (k < count)
+            for (uint group = member() % WARP; group < get_num_groups(0); group += WARP)
+                total += partials[k * MAX_GROUPS + group];
+        total = team_sum(w, total, WARP);
+        if (k < count && member() % WARP == 0) w->control->totals[k] = total;
+    }
+}
+
+// One word counts, in ten bits each, the groups that have finished a phase and those that raised each
+// alarm. Two words take turns and are never reset: groups look at the change since they last did.
+#define ALARM_MOVED (1u << 10)
+#define ALARM_FAULT (1u << 20)
+#define COUNT_MASK 1023u
+#define SPIN_LIMIT (INLINE_PTX ? 1 << 22 : 1 << 28)  // a second or two
+
+INLINE void raise_alarm(const World *w, uint alarm) { atomic_or(w->alarms, alarm); }
+
+INLINE global uint *arrivals(const World *w)
+{
+    return w->signals + (w->control->phases_done & 1 ? SIGNAL_ODD_ARRIVALS : SIGNAL_EVEN_ARRIVALS);
+}
+
+// For the leader, after a group barrier.
+INLINE void announce_arrival(const World *w)
+{
+    const uint news = 1 + *w->alarms;
+    *w->alarms = 0;
+#if INLINE_PTX
+    asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(arrivals(w)), "r"(news) : "memory");
+#else
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+    atomic_add(arrivals(w), news);
+#endif
+}
+
+// For the leader: waits for all groups and gives their counts. OpenCL does not promise that groups run
+// together, so the wait is bounded. Between ordinary launches it ends at once.
+INLINE uint await_arrivals(const World *w)
+{
+    global uint *word = arrivals(w);
+    local uint *seen = w->control->arrivals_seen + (w->control->phases_done & 1);
+    const uint before = *seen, groups = get_num_groups(0);
+    uint now, spins = 0;
+    do {
+#if INLINE_PTX
+        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(now) : "l"(word) : "memory");
+#else
+        now = *(volatile global uint *)word;
+#endif
+    } while (RESIDENT && ((now - before) & COUNT_MASK) != groups && ++spins < SPIN_LIMIT);
+#if !INLINE_PTX
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+#endif
+    *seen = now;
+    return now - before;
+}
+
+// This group's slots. Neighbouring slots are neighbours in space, which keeps a group's reads in cache.
+INLINE uint first_slot(const World *w) { return min((uint)get_group_id(0) * w->share, w->count); }
+INLINE uint end_slot(const World *w) { return min(((uint)get_group_id(0) + 1) * w->share, w->count); }

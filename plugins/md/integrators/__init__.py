@@ -1,0 +1,1 @@
+"""How particles move. Each integrator contributes a piece to the step kernel."""

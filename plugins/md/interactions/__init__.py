@@ -1,0 +1,1 @@
+"""What particles do to one another. Each contributes a piece to the step kernel."""

@@ -1,0 +1,110 @@
+"""A run's stages, and the pieces that each of them is computed with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.actions.base import RuntimeAction
+from femtolab.plugins.md.actions.compression import compression
+from femtolab.plugins.md.actions.momentum_reset import MomentumReset
+from femtolab.plugins.md.actions.thermodynamics import thermodynamics
+from femtolab.plugins.md.configuration import Configuration
+from femtolab.plugins.md.engine.piece import Piece, System
+from femtolab.plugins.md.integrators.base import Integrator, Thermostat
+from femtolab.plugins.md.interactions.base import Interaction
+from femtolab.plugins.md.run_settings import Run, RunSettings, Save, Stage
+from femtolab.plugins.md.units import UNITS
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A stage with nothing left open."""
+
+    index: int
+    name: str
+    first_block: int
+    first_step: int
+    timeblocks: int
+    steps_per_timeblock: int
+    integrator: Integrator
+    density: float | None
+
+    @property
+    def steps(self) -> int:
+        return self.timeblocks * self.steps_per_timeblock
+
+    def step_at(self, block: int) -> int:
+        """The step at which a block of the run begins."""
+        return self.first_step + (block - self.first_block) * self.steps_per_timeblock
+
+
+def with_temperature(integrator: Integrator, temperature: object) -> Integrator:
+    if not isinstance(integrator, Thermostat):
+        raise InputError(f"The {integrator.kind} integrator has no thermostat, so it takes no temperature.")
+    return integrator.replace(temperature=temperature)
+
+
+@dataclass(eq=False)
+class Protocol:
+    interactions: Sequence[Interaction]
+    integrator: Integrator
+    run: Run
+    stages: Sequence[Stage]
+    actions: list[RuntimeAction]
+    save: Save
+    seed: int
+    #: The pieces' `kept` arrays, as they were first made.
+    kept: dict[str, NDArray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.legs: list[Leg] = []
+        block = step = 0
+        for index, stage in enumerate(self.stages or [Stage()]):
+            integrator = stage.integrator or self.integrator
+            if stage.temperature is not None:
+                integrator = with_temperature(integrator, stage.temperature)
+            blocks = stage.timeblocks or self.run.timeblocks
+            steps = stage.steps_per_timeblock or self.run.steps_per_timeblock
+            self.legs.append(Leg(index, stage.name, block, step, blocks, steps, integrator, stage.density))
+            block, step = block + blocks, step + blocks * steps
+        if step >= 2**63:
+            raise InputError(f"This run has {step:.3g} steps, and the limit is 2^63.")
+        self.timeblocks = block
+        self.real = np.dtype(np.float64 if self.run.precision == "double" else np.float32)
+        self.units = UNITS[self.run.units]
+
+    @classmethod
+    def from_settings(cls, settings: RunSettings) -> "Protocol":
+        parts = settings.interactions, settings.integrator, settings.run, settings.stage
+        return cls(*parts, list(settings.action), settings.save, settings.system.seed)
+
+    def leg_of(self, block: int) -> Leg:
+        """Blocks beyond the planned end belong to the last stage."""
+        return next(leg for leg in reversed(self.legs) if leg.first_block <= block)
+
+    def system(self, configuration: Configuration, leg: Leg, integrator: Integrator) -> System:
+        system = System(configuration, self.units, seed=self.seed)
+        for index, interaction in enumerate(self.interactions):
+            system = system.adding(self._with_kept_arrays(index, interaction.piece(system)))
+        motion = [integrator.piece(system)]
+        if leg.density is not None:
+            motion.append(compression(system.adding(*motion), leg.density, leg.index, leg.steps))
+        moving = system.adding(*motion)
+
+        actions = list(self.actions)
+        # A thermostat that scales all velocities would feed a drift that rounding has begun.
+        drifts = isinstance(integrator, Thermostat) and moving.conserves_momentum
+        if drifts and not any(isinstance(action, MomentumReset) for action in actions):
+            actions.append(MomentumReset())
+        extra = [piece for action in actions if (piece := action.piece(moving)) is not None]
+        if self.save.stresses:
+            extra.append(Piece("stresses", "", needs_stress=True))
+        # Actions come before the integrator, so that what they do to a velocity enters the same step.
+        return system.adding(thermodynamics(moving), *extra, *motion)
+
+    def _with_kept_arrays(self, index: int, piece: Piece) -> Piece:
+        kept = {name: self.kept.setdefault(f"kept{index}_{name}", piece.arrays[name]) for name in piece.kept}
+        return replace(piece, arrays={**piece.arrays, **kept})

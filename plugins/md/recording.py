@@ -1,0 +1,163 @@
+"""What a run's file holds, and how a run is read back from it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.actions.base import RuntimeAction
+from femtolab.plugins.md.configuration import Configuration
+from femtolab.plugins.md.engine.composition import Composition
+from femtolab.plugins.md.engine.piece import System
+from femtolab.plugins.md.integrators.base import Integrator
+from femtolab.plugins.md.integrators.catalogue import AnyIntegrator
+from femtolab.plugins.md.interactions.base import Interaction
+from femtolab.plugins.md.protocol import Protocol
+from femtolab.plugins.md.recorder import Recorder
+from femtolab.plugins.md.run_settings import RunSettings
+from femtolab.plugins.md.start import Start
+from femtolab.plugins.md.trajectory.layout import Layout
+from femtolab.plugins.md.trajectory.writer import TrajectoryWriter
+from femtolab.plugins.md.units import OBSERVABLE_UNITS, Units
+from femtolab.settings import Settings, explain
+
+log = logging.getLogger(__name__)
+
+Custom = Interaction | Integrator | RuntimeAction
+_H5MD_METAL_UNITS = {
+    "length": "Angstrom",
+    "time": "ps",
+    "velocity": "Angstrom ps-1",
+    "force": "eV Angstrom-1",
+    "mass": "u",
+    "volume": "Angstrom+3",
+    "stress": "eV",
+}
+_STAND_IN_START = Start(file=Path("unused"))
+
+
+def is_built_in(part: object) -> bool:
+    return isinstance(part, Settings) and type(part).__module__.startswith("femtolab.plugins.md.")
+
+
+def in_file_order(interactions: Sequence[Interaction]) -> list[Interaction]:
+    """Forces are added in one order however they were listed, so that a resumed run has the same bits."""
+    order = RunSettings.INTERACTIONS
+    return sorted(interactions, key=lambda i: order.index(i.LISTED_AS) if is_built_in(i) else len(order))
+
+
+def observable_names(system: System) -> list[str]:
+    composition = Composition(system)
+    return list(composition.observables(np.empty((0, 4 + len(composition.sums) + len(composition.reported)))))
+
+
+class Recording(Recorder):
+    """A recorder that knows what its file has room for."""
+
+    def __init__(self, writer: TrajectoryWriter, protocol: Protocol, particles: Configuration) -> None:
+        self._room = writer.metadata["room"]
+        super().__init__(writer, protocol.save.elements(), self._room["observables"])
+        self._particles = particles.copy()
+        self.arrays: dict[str, NDArray] = dict(protocol.kept)
+        if self._room["memory"]:
+            self.arrays["memory"] = np.zeros((len(particles), 4), protocol.real)
+
+    @classmethod
+    def create(
+        cls, path: Path | None, protocol: Protocol, systems: Sequence[System], metadata: Mapping[str, Any]
+    ) -> "Recording":
+        """`systems` holds one for each stage; the file gets room for all of them."""
+        observables = list(dict.fromkeys(name for system in systems for name in observable_names(system)))
+        tilted = any(system.sheared for system in systems)
+        memory = any(piece.memory is not None for system in systems for piece in system.pieces)
+        layout = Layout(
+            elements=protocol.save.elements()[1:],
+            precision=protocol.real,
+            tilted=tilted,
+            observables=tuple(observables),
+            units=_h5md_units(protocol.units),
+        )
+        own = {"room": {"observables": observables, "tilted": tilted, "memory": memory}, **describe(protocol)}
+        own["settings"] |= metadata["settings"]
+        particles = systems[0].configuration
+        return cls(
+            TrajectoryWriter.create(path, particles.to_frame(), layout, {**metadata, **own}),
+            protocol,
+            particles,
+        )
+
+    def check_room(self, system: System) -> None:
+        """Refuse a change that the file could not hold."""
+        now, first = system.configuration, self._particles
+        parts = [(getattr(now, name), getattr(first, name)) for name in ("types", "masses", "diameters")]
+        parts += zip(vars(now.topology).values(), vars(first.topology).values(), strict=True)
+        if not all(np.array_equal(*pair) for pair in parts):
+            raise InputError(
+                "A trajectory holds one set of particles, types, masses, diameters and bonds. To change them, "
+                "start a new Simulation from this one's configuration."
+            )
+        has_memory = any(piece.memory is not None for piece in system.pieces)
+        if (system.sheared and not self._room["tilted"]) or (has_memory and not self._room["memory"]):
+            raise InputError("The trajectory has no room for this integrator's state. Plan it as a stage.")
+        if extra := [name for name in observable_names(system) if name not in self._room["observables"]]:
+            log.warning("The trajectory was begun without %s, and will not hold it.", ", ".join(extra))
+
+
+def describe(protocol: Protocol) -> dict[str, Any]:
+    """The run as its file records it: the settings, and the names of the parts that a script defined."""
+    settings: dict[str, Any] = {"integrator": protocol.integrator.to_dict(), "run": protocol.run.to_dict()}
+    listed: list[tuple[str, Any]] = [(i.LISTED_AS, i) for i in protocol.interactions]
+    listed += [("stage", stage) for stage in protocol.stages] + [("action", a) for a in protocol.actions]
+    for name, part in listed:
+        if is_built_in(part):
+            settings.setdefault(name, []).append(part.to_dict())
+    settings["save"] = protocol.save.to_dict()
+    return {"settings": settings, "seed": protocol.seed}
+
+
+def custom_parts(protocol: Protocol, integrator: Integrator) -> list[str]:
+    parts = [*protocol.interactions, integrator, *protocol.actions]
+    return [type(part).__name__ for part in parts if not is_built_in(part)]
+
+
+def read_protocol(writer: TrajectoryWriter, custom: Sequence[Custom]) -> tuple[Protocol, Integrator]:
+    """The stored run, and the integrator as it was last set."""
+    assert writer.restart is not None
+    record, given = writer.restart.state, sorted(type(part).__name__ for part in custom)
+    if sorted(record["custom"]) != given:
+        raise InputError(
+            f"This run uses parts that a script defined: {', '.join(record['custom']) or 'none'}. "
+            "Resume it from Python, passing just those as `custom`."
+        )
+    stored = writer.metadata["settings"] | {"system": _STAND_IN_START}
+    own_integrator = next((part for part in custom if isinstance(part, Integrator)), None)
+    if own_integrator is not None:
+        del stored["integrator"]
+    settings = RunSettings.from_dict(stored, f"The settings in {writer.path}")
+    try:
+        integrator = own_integrator or TypeAdapter(AnyIntegrator).validate_python(record["integrator"])
+    except ValidationError as error:
+        raise InputError(f"The integrator in {writer.path}: {explain(error)}") from None
+    protocol = Protocol(
+        [*settings.interactions, *(part for part in custom if isinstance(part, Interaction))],
+        own_integrator or settings.integrator,
+        settings.run,
+        settings.stage,
+        [*settings.action, *(part for part in custom if isinstance(part, RuntimeAction))],
+        settings.save,
+        writer.metadata["seed"],
+        {name: array for name, array in writer.restart.arrays.items() if name.startswith("kept")},
+    )
+    protocol.timeblocks = writer.metadata.get("timeblocks", protocol.timeblocks)
+    return protocol, integrator
+
+
+def _h5md_units(units: Units) -> dict[str, str]:
+    if units.name == "reduced":
+        return {}
+    return {name: units.label(unit) for name, unit in OBSERVABLE_UNITS.items()} | _H5MD_METAL_UNITS

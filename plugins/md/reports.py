@@ -1,0 +1,127 @@
+"""What a simulation tells its driver. All of it is immutable."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.jobs import Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Scalars:
+    """Observables at some steps: `scalars["pressure"]`. Energies and the virial are system totals."""
+
+    steps: NDArray[np.int64]
+    times: NDArray[np.float64]
+    values: Mapping[str, NDArray[np.float64]]
+
+    def __getitem__(self, name: str) -> NDArray[np.float64]:
+        return self.values[name]
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @classmethod
+    def join(cls, parts: Sequence["Scalars"]) -> "Scalars":
+        """An observable that some parts lack is NaN there."""
+        names = dict.fromkeys(name for part in parts for name in part.values)
+        return cls(
+            np.concatenate([part.steps for part in parts]),
+            np.concatenate([part.times for part in parts]),
+            {name: np.concatenate([part.column(name) for part in parts]) for name in names},
+        )
+
+    def column(self, name: str) -> NDArray[np.float64]:
+        return self.values[name] if name in self.values else np.full(len(self), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Burst:
+    """Some tens of milliseconds of a run."""
+
+    progress: Progress
+    scalars: Scalars  #: the rows that are new
+    ends_block: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Timeblock:
+    index: int
+    stage: str
+    scalars: Scalars
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Status:
+    """The present step. `print` it for one line."""
+
+    finished_blocks: int
+    timeblocks: int
+    step: int
+    time: float
+    particles: int
+    observables: Mapping[str, float]
+    steps_per_second: float
+
+    def __getitem__(self, name: str) -> float:
+        return self.observables[name]
+
+    def __str__(self) -> str:
+        return (
+            f"block {self.finished_blocks}/{self.timeblocks}  t = {self.time:.6g}  "
+            f"U/N = {self['potential_energy'] / self.particles:.5f}  T = {self['temperature']:.4f}  "
+            f"P = {self['pressure']:.4f}  {self.steps_per_second:,.0f} steps/s"
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The run so far. Means and standard deviations are over the present stage. `print` it for a table."""
+
+    particles: int
+    steps: int
+    steps_per_second: float  #: without building and set-up
+    device: str
+    means: Mapping[str, float]
+    deviations: Mapping[str, float]
+
+    def __str__(self) -> str:
+        width = max(map(len, self.means), default=0)
+        return "\n".join(
+            [
+                f"{self.particles:,} particles, {self.steps:,} steps, "
+                f"{self.steps_per_second:,.0f} steps/s on {self.device}",
+                f"{'':{width}}  {'mean':>13}  {'deviation':>10}",
+                *(
+                    f"{name:{width}}  {mean:13.7g}  {self.deviations[name]:10.4g}"
+                    for name, mean in self.means.items()
+                ),
+            ]
+        )
+
+
+class RunningMoments:
+    """Means and standard deviations in constant memory."""
+
+    def __init__(self) -> None:
+        self._sums: dict[
+            str, list[float]
+        ] = {}  # a first value, then the count and sums of departures from it
+
+    def add(self, scalars: Scalars) -> None:
+        for name, values in scalars.values.items() if len(scalars) else ():
+            sums = self._sums.setdefault(name, [float(values[0]), 0, 0, 0])
+            departures = values - sums[0]
+            sums[1:] = sums[1] + len(values), sums[2] + departures.sum(), sums[3] + departures @ departures
+
+    def means(self) -> dict[str, float]:
+        return {name: float(first + total / count) for name, (first, count, total, _) in self._sums.items()}
+
+    def deviations(self) -> dict[str, float]:
+        return {
+            name: float(np.sqrt(max(squares / count - (total / count) ** 2, 0)))
+            for name, (_, count, total, squares) in self._sums.items()
+        }

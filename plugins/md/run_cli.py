@@ -1,0 +1,91 @@
+"""`femtolab md run` and `femtolab md resume`."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from femtolab.console import DeviceOption, ForceOption, JsonOption, check_output, print_json, with_progress
+
+if TYPE_CHECKING:
+    from femtolab.plugins.md.simulation import Simulation
+
+
+def run(
+    run_file: Annotated[Path, typer.Argument(metavar="RUN.toml", help="The run file.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The H5MD file. Without it the run stays in memory.")
+    ] = None,
+    device: DeviceOption = None,
+    force: ForceOption = False,
+    tune: Annotated[bool, typer.Option("--tune", help="Find and remember the fastest plan first.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the simulation that a run file describes."""
+    from femtolab.plugins.md.run_settings import RunSettings
+    from femtolab.plugins.md.simulation import Simulation
+
+    settings = RunSettings.from_toml(run_file)
+    if output is not None:
+        check_output(output, force, run_file, *settings.input_files())
+    with Simulation.from_settings(
+        settings, device=device, output=output or "memory", force=force
+    ) as simulation:
+        if tune:
+            simulation.autotune()
+        _drive(simulation, output, as_json)
+
+
+def resume(
+    file: Annotated[Path, typer.Argument(metavar="OUT.h5", help="The file of an earlier run.")],
+    extend: Annotated[int, typer.Option("--extend", min=0, help="Add this many timeblocks to the run.")] = 0,
+    device: DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Continue an interrupted run, or extend a finished one, exactly where it ended."""
+    from femtolab.plugins.md.simulation import Simulation
+
+    with Simulation.resume(file, device=device) as simulation:
+        simulation.extend(extend)
+        if simulation.finished_blocks == simulation.timeblocks:
+            print(
+                f"All {simulation.timeblocks} blocks are finished. Add more with --extend.", file=sys.stderr
+            )
+        _drive(simulation, file, as_json)
+
+
+def _drive(simulation: Simulation, output: Path | None, as_json: bool) -> None:
+    """Ctrl-C, or a batch system's SIGTERM, ends the run between two launches."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    handlers = [signal.signal(number, lambda caught, _: received.append(caught)) for number in numbers]
+    try:
+        for _ in with_progress(simulation.run_bursts(), "Running"):
+            if received:
+                break
+        summary = simulation.summary()
+        simulation.close()
+    finally:
+        for number, handler in zip(numbers, handlers, strict=True):
+            signal.signal(number, handler)
+    if simulation.finished_blocks < simulation.timeblocks:
+        advice = f" To go on: femtolab md resume {output}" if output else ""
+        print(
+            f"Stopped after {simulation.finished_blocks} of {simulation.timeblocks} blocks.{advice}",
+            file=sys.stderr,
+        )
+        raise typer.Exit(128 + received[0])
+    if as_json:
+        means = {
+            name: mean if mean == mean else None for name, mean in summary.means.items()
+        }  # JSON has no NaN
+        figures = {
+            name: getattr(summary, name) for name in ("particles", "steps", "steps_per_second", "device")
+        }
+        print_json(figures | {"plan": simulation.plan.to_dict(), "means": means})
+    else:
+        print(summary)

@@ -1,0 +1,151 @@
+"""The one description of a run: the run file, the panel's form and the record in the trajectory."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from femtolab.plugins.md.actions.catalogue import AnyAction
+from femtolab.plugins.md.configuration import Configuration
+from femtolab.plugins.md.engine.plan import ComputePlan
+from femtolab.plugins.md.integrators.catalogue import AnyIntegrator
+from femtolab.plugins.md.integrators.nve import NVE
+from femtolab.plugins.md.interactions.base import Interaction
+from femtolab.plugins.md.interactions.catalogue import AnyPair
+from femtolab.plugins.md.schedules import PositiveVarying, initial
+from femtolab.plugins.md.start import Start
+from femtolab.settings import Settings, setting
+
+_MAX_BLOCKS = 10**9
+_MAX_STEPS_PER_BLOCK = 2**33
+_MAX_ENTRIES = 16
+
+
+class Run(Settings):
+    timeblocks: int = setting(10, help="How many blocks to run", ge=1, le=_MAX_BLOCKS)
+    steps_per_timeblock: int = setting(
+        1000,
+        label="Steps per block",
+        help="A block's end is where a run can be changed and resumed",
+        ge=1,
+        le=_MAX_STEPS_PER_BLOCK,
+    )
+    precision: Literal["single", "double"] = setting("single", help="Of forces and velocities", advanced=True)
+    units: Literal["reduced", "metal"] = setting(
+        "reduced", help="Metal: eV, Å, ps, K, bar and u", advanced=True
+    )
+
+
+class Stage(Settings):
+    """A part of a run. What is left empty is as in the run's own settings."""
+
+    name: str = setting("", help="Shown in the progress and in the file's log", max_length=200)
+    timeblocks: int | None = setting(None, help="How many blocks this stage lasts", ge=1, le=_MAX_BLOCKS)
+    temperature: PositiveVarying | None = setting(
+        None, help="The thermostat's target: a number, or a ramp {start = 2, end = 0.4}", unit="ε/k"
+    )
+    density: float | None = setting(None, help="Go to this density, a little at every step", unit="σ⁻³", gt=0)
+    steps_per_timeblock: int | None = setting(
+        None, label="Steps per block", help="For this stage", ge=1, le=_MAX_STEPS_PER_BLOCK, advanced=True
+    )
+    integrator: AnyIntegrator | None = setting(None, help="Another integrator for this stage", advanced=True)
+
+
+class Save(Settings):
+    """What goes into the trajectory. Step 0 and the end of every block always do."""
+
+    schedule: Literal["linear", "logarithmic"] = setting(
+        "linear", help="How frames are spaced inside a block"
+    )
+    every: int | None = setting(
+        None, help="Linear: steps between frames; if empty, a block", unit="steps", ge=1
+    )
+    base: float = setting(2.0, help="Logarithmic: the ratio of successive steps", ge=1.001, advanced=True)
+    scalars_every: int = setting(16, help="Steps between rows of observables", unit="steps", ge=1, le=2**33)
+    velocities: bool = setting(False, help="Store velocities with each frame")
+    forces: bool = setting(False, help="Store forces with each frame")
+    energies: bool = setting(False, help="Store each particle's potential energy with each frame")
+    stresses: bool = setting(False, help="Store each particle's stress with each frame")
+
+    def elements(self) -> tuple[str, ...]:
+        """H5MD's names for what a frame holds."""
+        optional = {
+            "velocity": self.velocities,
+            "force": self.forces,
+            "potential_energy": self.energies,
+            "stress": self.stresses,
+        }
+        return "position", "image", *(name for name, wanted in optional.items() if wanted)
+
+    def offsets(self, low: int, high: int) -> NDArray[np.int64]:
+        """The steps into a block, from `low` up to but not including `high`, at which frames are stored."""
+        if self.schedule == "logarithmic":
+            powers = self.base ** np.arange(math.ceil(math.log(max(high, 1), self.base)) + 1)
+            steps = np.unique(np.rint(powers[powers < high])).astype(np.int64)
+            return steps[(low <= steps) & (steps < high)]
+        if self.every is None or self.every >= high:
+            return np.empty(0, np.int64)
+        return np.arange(-(-low // self.every) * self.every, high, self.every, dtype=np.int64)
+
+
+class RunSettings(Settings):
+    #: The fields that list interactions, in the order in which their forces are added.
+    INTERACTIONS: ClassVar[tuple[str, ...]] = ("pair",)
+
+    system: Start = setting(help="The particles at the start")
+    integrator: AnyIntegrator = setting(NVE(), help="How they move")
+    run: Run = setting(Run(), help="How long")
+    pair: tuple[AnyPair, ...] = setting(
+        (), label="Pair potentials", help="They add up", advanced=True, max_length=_MAX_ENTRIES
+    )
+    stage: tuple[Stage, ...] = setting(
+        (), label="Stages", help="If there are any, the run is these in turn", advanced=True, max_length=1000
+    )
+    action: tuple[AnyAction, ...] = setting(
+        (), label="Actions", help="Measurements and corrections", advanced=True, max_length=_MAX_ENTRIES
+    )
+    save: Save = setting(Save(), label="Saving", help="What goes into the trajectory", advanced=True)
+    plan: ComputePlan = setting(
+        ComputePlan(), label="Compute plan", help="How the work is laid on the device", advanced=True
+    )
+
+    @classmethod
+    def from_toml(cls, path: str | Path) -> Self:
+        """Paths in a run file are relative to that file."""
+        return _with_paths_from(super().from_toml(path), Path(path).resolve().parent)
+
+    @property
+    def interactions(self) -> tuple[Interaction, ...]:
+        return tuple(entry for name in self.INTERACTIONS for entry in getattr(self, name))
+
+    def configuration(self) -> Configuration:
+        """The particles at the start. With no initial temperature, they get the first thermostat's."""
+        first = self.stage[0] if self.stage else Stage()
+        target = first.temperature or getattr(first.integrator or self.integrator, "temperature", 0.0)
+        return self.system.configuration(self.run.units, initial(target))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().to_dict().items() if value not in ([], {})}
+
+    def input_files(self) -> list[Path]:
+        return _paths_in(dict(self))
+
+
+def _with_paths_from(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        return folder / value.expanduser()
+    if isinstance(value, BaseModel):
+        return value.model_copy(update={name: _with_paths_from(item, folder) for name, item in value})
+    return tuple(_with_paths_from(item, folder) for item in value) if isinstance(value, tuple) else value
+
+
+def _paths_in(value: Any) -> list[Path]:
+    if isinstance(value, BaseModel | Mapping):
+        value = tuple(dict(value).values())
+    if isinstance(value, tuple):
+        return [path for item in value for path in _paths_in(item)]
+    return [value] if isinstance(value, Path) else []

@@ -1,0 +1,307 @@
+"""A molecular dynamics run, driven block by block."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from femtolab.compute import Device, find_device
+from femtolab.compute.workloads import Tuning, Workload, autotune
+from femtolab.console import check_output
+from femtolab.errors import InputError
+from femtolab.jobs import Progress
+from femtolab.plugins.md.actions.base import RuntimeAction
+from femtolab.plugins.md.configuration import Configuration
+from femtolab.plugins.md.course import Course
+from femtolab.plugins.md.engine.plan import ComputePlan
+from femtolab.plugins.md.engine.stepper import SimulationError
+from femtolab.plugins.md.frame import Frame
+from femtolab.plugins.md.integrators.base import Integrator, Thermostat
+from femtolab.plugins.md.interactions.base import Interaction
+from femtolab.plugins.md.protocol import Protocol, with_temperature
+from femtolab.plugins.md.recording import Custom, in_file_order, read_protocol
+from femtolab.plugins.md.reports import Burst, Scalars, Status, Summary, Timeblock
+from femtolab.plugins.md.run_settings import Run, RunSettings, Save, Stage
+from femtolab.plugins.md.schedules import Schedule
+from femtolab.plugins.md.trajectory.writer import TrajectoryWriter
+from femtolab.plugins.md.tuning import SimulationWorkload
+
+if TYPE_CHECKING:
+    from femtolab.plugins.md.trajectory.base import Trajectory
+
+log = logging.getLogger(__name__)
+
+Output = str | Path | Literal["memory"] | None
+DeviceChoice = Device | str | int | None
+
+
+class Simulation:
+    """Runs a copy of `configuration`. All that is wrong with the settings is refused here, before the run.
+
+    `output` is the path of an H5MD file, "memory", or None to keep no trajectory. An existing file is
+    replaced only with `force`. Use a simulation from one thread at a time; only `temperature` and
+    `integrator` may be set from another.
+    """
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        interactions: Sequence[Interaction],
+        integrator: Integrator,
+        run: Run | None = None,
+        *,
+        stages: Sequence[Stage] = (),
+        actions: Sequence[RuntimeAction] = (),
+        save: Save | None = None,
+        plan: ComputePlan | None = None,
+        seed: int = 1,
+        device: DeviceChoice = None,
+        output: Output = None,
+        force: bool = False,
+    ) -> None:
+        ordered = in_file_order(interactions)
+        protocol = Protocol(ordered, integrator, run or Run(), stages, list(actions), save or Save(), seed)
+        self._begin(protocol, configuration, plan or ComputePlan(), device, output, force, {})
+
+    @classmethod
+    def from_settings(
+        cls, settings: RunSettings, *, device: DeviceChoice = None, output: Output = None, force: bool = False
+    ) -> Self:
+        """The run that a run file or the panel describes."""
+        protocol = Protocol.from_settings(settings)
+        simulation = cls.__new__(cls)
+        stored = {"system": settings.system.to_dict(), "plan": settings.plan.to_dict()}
+        simulation._begin(protocol, settings.configuration(), settings.plan, device, output, force, stored)
+        return simulation
+
+    @classmethod
+    def resume(cls, path: str | Path, *, device: DeviceChoice = None, custom: Sequence[Custom] = ()) -> Self:
+        """Go on from a file's last finished block, bit for bit on the same device. See also `extend`.
+
+        `custom` holds the interactions, integrator and actions that the first script defined itself.
+        """
+        chosen = find_device(device)
+        Path(path).stat()
+        writer = TrajectoryWriter.resume(Path(path))
+        try:
+            protocol, integrator = read_protocol(writer, custom)
+            simulation = cls.__new__(cls)
+            simulation._attach(Course.resume(chosen, protocol, integrator, writer))
+        except BaseException:
+            writer.close()
+            raise
+        return simulation
+
+    def _begin(
+        self,
+        protocol: Protocol,
+        configuration: Configuration,
+        plan: ComputePlan,
+        device: DeviceChoice,
+        output: Output,
+        force: bool,
+        stored: dict[str, Any],
+    ) -> None:
+        path = None if output in (None, "memory") else Path(str(output))
+        if path is not None:
+            check_output(path, force, advice="Pass force=True to replace it, or use Simulation.resume.")
+        course = Course.begin(find_device(device), protocol, configuration.copy(), plan)
+        if output is not None:
+            course.start_recording(path, stored)
+        self._attach(course)
+
+    def _attach(self, course: Course) -> None:
+        self._course = course
+        self._lent: Configuration | None = None  # the script's view, and how it was when last updated
+        self._as_lent: Configuration | None = None
+        self._wanted_integrator: Integrator | None = None
+        self._wanted_plan: ComputePlan | None = None
+        self._actions_changed = False
+        self._timed_steps, self._timed_seconds = 0, 0.0
+
+    # Running
+
+    def run_bursts(self, seconds: float = 0.05) -> Iterator[Burst]:
+        """Run to the end, yielding about every `seconds`, for progress, snapshots and cancelling."""
+        course = self._course
+        try:
+            while course.finished_blocks < course.protocol.timeblocks:
+                if course.between_blocks:
+                    self._apply_changes()
+                    course.begin_block()
+                first, started = course.step, time.perf_counter()
+                scalars = course.advance(seconds)
+                self._timed_steps += course.step - first
+                self._timed_seconds += time.perf_counter() - started
+                if course.between_blocks:
+                    self._end_block()
+                yield Burst(self._progress(), scalars, course.between_blocks)
+        except (SimulationError, KeyboardInterrupt):
+            course.go_back_to_block_start()
+            raise
+        finally:
+            course.settle_recording()
+
+    def run_timeblocks(self) -> Iterator[Timeblock]:
+        """Run to the end, yielding after each block. Leave the loop and call it again to go on."""
+        parts: list[Scalars] = []
+        with closing(self.run_bursts()) as bursts:  # type: ignore[type-var]
+            for burst in bursts:
+                parts.append(burst.scalars)
+                if burst.ends_block:
+                    index, scalars, parts = self.finished_blocks - 1, Scalars.join(parts), []
+                    yield Timeblock(index, self._course.protocol.leg_of(index).name, scalars, burst.progress)
+
+    def run(self) -> Summary:
+        """Run to the end."""
+        for _ in self.run_bursts():
+            pass
+        return self.summary()
+
+    def extend(self, timeblocks: int) -> None:
+        """Add blocks to the last stage. A ramp stays at its end value."""
+        if not 0 <= timeblocks <= 10**9:
+            raise InputError(f"A run is extended by 0 to 10^9 blocks, not {timeblocks}.")
+        self._course.extend(timeblocks)
+
+    def close(self) -> None:
+        """Close the file of a run that has not ended; it keeps the finished blocks. `with` does this too."""
+        self._course.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _end_block(self) -> None:
+        self._update_lent()
+        for action in list(self._course.protocol.actions):
+            action.after_block(self)
+        self._apply_changes()  # before the restart is saved, so that a resumed run has them too
+        self._course.save_restart()
+
+    def _apply_changes(self) -> None:
+        integrator, self._wanted_integrator = self._wanted_integrator, None
+        plan, self._wanted_plan = self._wanted_plan, None
+        actions_changed, self._actions_changed = self._actions_changed, False
+        edited = self._lent is not None and self._as_lent is not None and not self._lent.equals(self._as_lent)
+        if edited or integrator is not None or plan is not None or actions_changed:
+            self._course.change(self._lent.copy() if edited and self._lent else None, integrator, plan)
+            if edited:
+                self._as_lent = self._lent.copy() if self._lent else None
+
+    def _update_lent(self) -> None:
+        if self._lent is not None:
+            self._course.write_into(self._lent)
+            self._as_lent = self._lent.copy()
+
+    def _progress(self) -> Progress:
+        return Progress(self._course.step, self._course.last_step, "steps", self._steps_per_second() or None)
+
+    def _steps_per_second(self) -> float:
+        return self._timed_steps / self._timed_seconds if self._timed_seconds else 0.0
+
+    # Reading
+
+    @property
+    def device(self) -> Device:
+        return self._course.device
+
+    @property
+    def step(self) -> int:
+        return self._course.step
+
+    @property
+    def finished_blocks(self) -> int:
+        return self._course.finished_blocks
+
+    @property
+    def timeblocks(self) -> int:
+        """Of all stages together."""
+        return self._course.protocol.timeblocks
+
+    def snapshot(self) -> Frame:
+        """The present step, with velocities, forces and energies. It can be taken in mid-block too."""
+        if self._course.between_blocks:
+            self._apply_changes()
+        return self._course.snapshot()
+
+    def status(self) -> Status:
+        course = self._course
+        if course.between_blocks:
+            self._apply_changes()
+        where = course.finished_blocks, self.timeblocks, course.step, course.time
+        return Status(*where, len(course.particles), course.observables(), self._steps_per_second())
+
+    def summary(self) -> Summary:
+        course = self._course
+        run = len(course.particles), course.step, self._steps_per_second(), course.device.name
+        return Summary(*run, course.moments.means(), course.moments.deviations())
+
+    def trajectory(self) -> Trajectory:
+        """A reader of the finished blocks, from the file or from memory."""
+        if self._course.recording is None:
+            raise InputError('This simulation keeps no trajectory. Give it a file or "memory" as `output`.')
+        self._course.recording.drain()
+        return self._course.recording.writer.trajectory()
+
+    # Changing. Each change takes effect when the next block begins, and is logged in the file.
+
+    @property
+    def configuration(self) -> Configuration:
+        """The particles at the end of the last block. Change it in place, or assign another."""
+        if self._lent is None:
+            self._lent = self._course.particles.copy()
+            self._update_lent()
+        return self._lent
+
+    @configuration.setter
+    def configuration(self, configuration: Configuration) -> None:
+        if configuration is not self.configuration:
+            self._lent = configuration.copy()
+
+    @property
+    def integrator(self) -> Integrator:
+        return self._wanted_integrator or self._course.integrator
+
+    @integrator.setter
+    def integrator(self, integrator: Integrator) -> None:
+        """It holds until the stage ends."""
+        self._wanted_integrator = integrator
+
+    @property
+    def temperature(self) -> float | Schedule | None:
+        """The thermostat's target, or None without one."""
+        return self.integrator.temperature if isinstance(self.integrator, Thermostat) else None
+
+    @temperature.setter
+    def temperature(self, temperature: float | Schedule) -> None:
+        self.integrator = with_temperature(self.integrator, temperature)
+
+    @property
+    def plan(self) -> ComputePlan:
+        """The plan in use, with every choice filled in."""
+        return self._course.plan
+
+    @plan.setter
+    def plan(self, plan: ComputePlan) -> None:
+        self._wanted_plan = plan
+
+    def add_action(self, action: RuntimeAction) -> None:
+        self._course.protocol.actions.append(action)
+        self._actions_changed = True
+
+    def workload(self) -> Workload:
+        """A copy of this run, for the tuner."""
+        return SimulationWorkload(self.device, *self._course.for_tuning())
+
+    def autotune(self, seconds: float = 25.0) -> Tuning:
+        """Find the fastest plan on a copy of the state, use it from the next block on, and remember it."""
+        tuning = autotune(self.workload(), self.device, seconds)
+        self.plan = ComputePlan.from_dict(tuning.best or {})
+        return tuning
