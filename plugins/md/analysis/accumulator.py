@@ -2,33 +2,39 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import model_validator
 
-from femtolab.compute import Device
+from femtolab.compute import Device, find_device
+from femtolab.plugins.md.analysis.geometry import check_finite
+from femtolab.plugins.md.analysis.kernels import Kernels
 from femtolab.plugins.md.analysis.result import Result
 from femtolab.plugins.md.frame import Frame, Integers, Reals
 from femtolab.plugins.md.trajectory.base import Trajectory
 from femtolab.settings import Settings, setting
+
+DeviceChoice = Device | str | int | None
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """What is known ahead about the frames to come."""
 
-    #: The steps of the frames, or of the first two blocks of them. Without it they are taken as evenly spaced.
+    #: The steps of the frames, or of the first two blocks of them. If None, they are evenly spaced.
     steps: Integers | None = None
     units: Mapping[str, str] = field(default_factory=dict)
-    #: The settings of a femtolab run, as a dictionary, from which the ensemble is known.
+    #: The settings of a femtolab run, as a dictionary. They tell a block's length before one ends.
     settings: Mapping[str, Any] | None = None
+    #: For scalars that come with no frames.
+    particles: int | None = None
 
     @classmethod
     def of(cls, trajectory: Trajectory) -> Self:
-        return cls(trajectory.steps, trajectory.units, trajectory.settings)
+        return cls(trajectory.steps, trajectory.units, trajectory.settings, trajectory.particles)
 
 
 class Analysis(Settings):
@@ -37,6 +43,8 @@ class Analysis(Settings):
     name: ClassVar[str]
     title: ClassVar[str]
     reads: ClassVar[Literal["frames", "scalars"]] = "frames"
+    #: The observables without which it cannot work.
+    needs: ClassVar[tuple[str, ...]] = ()
 
     first_step: int | None = setting(None, help="Leave out everything before this step.", advanced=True)
     last_step: int | None = setting(None, help="Leave out everything after this step.", advanced=True)
@@ -47,9 +55,12 @@ class Analysis(Settings):
             raise ValueError("last_step is before first_step")
         return self
 
-    @abstractmethod
-    def start(self, device: Device, source: Source | None = None) -> "Accumulator":
+    def start(self, device: DeviceChoice = None, source: Source | None = None) -> "Accumulator":
         """An empty accumulator. It builds its programs when it is first fed."""
+        return self._accumulator(device, source or Source())
+
+    @abstractmethod
+    def _accumulator(self, device: DeviceChoice, source: Source) -> "Accumulator": ...
 
     def covers(self, steps: ArrayLike) -> Any:
         """Which of these steps are in the range."""
@@ -58,12 +69,23 @@ class Analysis(Settings):
         return (np.asarray(steps) >= first) & (np.asarray(steps) <= last)
 
 
+class TimedAnalysis(Analysis):
+    dt: float | None = setting(None, gt=0, help="The time step, for a file that has no times.", advanced=True)
+
+    def time_of(self, frame: Frame) -> float | None:
+        return frame.step * self.dt if frame.time is None and self.dt else frame.time
+
+
 class Accumulator(ABC):
     """Takes frames and scalars in the order of their steps, in bounded memory. For one thread at a time.
 
     Feed it both: it ignores what it does not need. It takes the device's lease itself, and raises
     `InputError` for data that it cannot use.
     """
+
+    def wants(self, step: int) -> bool:
+        """Whether a frame at this step would be used, so that others need not be read."""
+        return True
 
     def add(self, frame: Frame) -> None:  # noqa: B027
         """Take one frame."""
@@ -74,3 +96,51 @@ class Accumulator(ABC):
     @abstractmethod
     def result(self) -> Result:
         """What the data so far gives. It may be asked for at any time; `samples` is 0 before any data."""
+
+
+A = TypeVar("A", bound=Analysis)
+
+
+class FrameAccumulator(Accumulator, Generic[A]):
+    """Passes on the frames that are in range, each step once."""
+
+    def __init__(self, settings: A, device: DeviceChoice, source: Source) -> None:
+        self._settings = settings
+        self._source = source
+        self._kernels = Kernels(find_device(device))
+        self._frames = 0
+        self._last_step: int | None = None
+        self._notes: dict[str, None] = {}
+
+    def wants(self, step: int) -> bool:
+        return bool(self._settings.covers(step)) and step != self._last_step
+
+    def add(self, frame: Frame) -> None:
+        if not self.wants(frame.step):
+            return
+        check_finite(frame.positions, "positions", frame)
+        with self._kernels.burst():
+            self._frames += self._add(frame)
+        self._last_step = frame.step
+
+    def result(self) -> Result:
+        if not self._frames:
+            return Result(self._settings.title, ())
+        return replace(self._result(), samples=self._frames, notes=tuple(self._notes))
+
+    def _note(self, text: str) -> None:
+        self._notes[text] = None
+
+    def _unit(self, template: str) -> str:
+        """Such as "{length}2"; nothing unless the file has all the units named."""
+        try:
+            return template.format_map(self._source.units)
+        except KeyError:
+            return ""
+
+    @abstractmethod
+    def _add(self, frame: Frame) -> bool:
+        """Whether the frame was used."""
+
+    @abstractmethod
+    def _result(self) -> Result: ...

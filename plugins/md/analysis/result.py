@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from femtolab.jobs import Progress
 from femtolab.tables import write_csv
@@ -53,3 +54,8 @@ class Result:
     def save_csv(self, path: str | Path) -> None:
         header = [f"{c.name} ({c.unit})" if c.unit else c.name for c in self.columns]
         write_csv(Path(path), header, zip(*(c.values.tolist() for c in self.columns), strict=True))
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike) -> NDArray[np.float64]:
+    """NaN where there is nothing to divide by."""
+    return np.asarray(top) / np.where(np.asarray(bottom) != 0, bottom, np.nan)

@@ -4,6 +4,7 @@ import operator
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,8 +18,17 @@ from femtolab.plugins.md.frame import Frame, Integers, Reals
 MAX_PARTICLES = 2**28
 MAX_ROWS = 2**28
 MAX_TYPES = 2**16
-#: What NumPy, h5py, gsd and gzip raise on meeting damaged content.
-DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OSError, RuntimeError, EOFError, OverflowError)
+#: What NumPy, h5py and the parsers raise on meeting damaged content.
+DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OSError,
+    RuntimeError,
+    EOFError,
+    ArithmeticError,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +91,11 @@ class Trajectory(ABC):
         return self._times
 
     @property
+    def particles(self) -> int:
+        """The number of particles in the first frame."""
+        return len(self[0]) if self._has_frame(0) else 0
+
+    @property
     def settings(self) -> dict[str, Any] | None:
         """The settings of the femtolab run that wrote the file."""
         return self.metadata.get("settings")
@@ -100,20 +115,20 @@ class Trajectory(ABC):
     def __getitem__(self, index: int) -> Frame:
         index = operator.index(index)
         with self._lock:
-            if self._closed:
-                raise InputError(f"{self.name} is closed.")
             position = index + len(self) if index < 0 else index
-            if position < 0 or not self._has_frame(position):
+            if not self._closed and (position < 0 or not self._has_frame(position)):
                 raise IndexError(f"{self.name} has {len(self)} frames, so there is no frame {index}.")
-            try:
+            with self._reading(f"frame {position}"):
                 return self._read(position)
-            except FemtolabError:
-                raise
-            except DAMAGE as error:
-                raise InputError(f"{self.name}: frame {position} cannot be read: {error}") from error
 
     def __iter__(self) -> Iterator[Frame]:
         return (self[index] for index in range(len(self)))
+
+    def observable_from(self, name: str, row: int) -> Observable:
+        """The next batch of a series from this row on, for reading a long or growing one piece by piece."""
+        whole = self.observables[name]
+        times = None if whole.times is None else whole.times[row:]
+        return Observable(whole.steps[row:], times, whole.values[row:], whole.unit)
 
     def refresh(self) -> bool:
         """Take in what has been written since the file was opened. True if there is anything new."""
@@ -133,8 +148,17 @@ class Trajectory(ABC):
     def _has_frame(self, index: int) -> bool:
         return index < len(self)
 
-    def _time_of(self, index: int) -> float | None:
-        return None if self._times is None else float(self._times[index])
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise InputError(f"{self.name} is closed.")
+            try:
+                yield
+            except FemtolabError:
+                raise
+            except DAMAGE as error:
+                raise InputError(f"{self.name}: {what} cannot be read: {error}.") from error
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -145,6 +169,43 @@ class Trajectory(ABC):
 
     @abstractmethod
     def _release(self) -> None: ...
+
+
+class SingleFrame(Trajectory):
+    """A configuration, read whole when it is opened."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._frame = self._load(path)
+        self._steps = np.array([self._frame.step])
+
+    @abstractmethod
+    def _load(self, path: Path) -> Frame: ...
+
+    def _read(self, index: int) -> Frame:
+        return self._frame
+
+    def _release(self) -> None:
+        """No file is open."""
+
+
+def guess_origin(matrix: Reals, positions: Reals) -> Reals:
+    """For formats that store no origin: whether these positions fill a centred box or one from zero."""
+    fractions = positions @ np.linalg.pinv(matrix)
+    is_centred = np.sum(fractions < -0.1) > np.sum(fractions > 0.6)
+    return -matrix.sum(axis=0) / 2 if is_centred else np.zeros(len(matrix))
+
+
+def connected_molecules(bonds: Integers, count: int) -> Integers | None:
+    """Each particle's group of bonded particles, or -1 for one with no bond."""
+    if not len(bonds):
+        return None
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(bonds), bool), (bonds[:, 0], bonds[:, 1])), (count, count))
+    groups = csgraph.connected_components(graph, directed=False)[1]
+    is_molecule = np.bincount(groups) > 1
+    return np.where(is_molecule, np.cumsum(is_molecule) - 1, -1)[groups].astype(np.int32)
 
 
 def number_types(labels: ArrayLike) -> tuple[Integers, tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """Reading H5MD, as femtolab, LAMMPS, HALMD, MDAnalysis, ZnH5MD, MDMC and ESPResSo write it."""
 
+import math
 import time
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
 from femtolab.errors import FemtolabError
 from femtolab.plugins.md.frame import Frame
@@ -19,7 +19,7 @@ from femtolab.plugins.md.trajectory.base import (
     readable_prefix,
 )
 from femtolab.plugins.md.trajectory.claim import is_claimed
-from femtolab.plugins.md.trajectory.h5md_elements import Element, leading_rows
+from femtolab.plugins.md.trajectory.h5md_elements import Element, surviving_rows
 from femtolab.plugins.md.trajectory.h5md_particles import Particles
 from femtolab.plugins.md.trajectory.hdf5_view import Hdf5View, member
 from femtolab.plugins.md.trajectory.layout import OWN, Counts, read_counts, read_record
@@ -27,6 +27,7 @@ from femtolab.plugins.md.trajectory.layout import OWN, Counts, read_counts, read
 _MAX_NESTING = 8
 _MAX_OBSERVABLES = 10_000
 _READ_ATTEMPTS = 5
+_ROWS_AT_ONCE = 2**18
 
 
 class H5mdTrajectory(Trajectory):
@@ -120,17 +121,21 @@ class H5mdTrajectory(Trajectory):
         self._load_patiently()
         return self._particles.frame(index)
 
-    def _observable(self, name: str) -> Observable:
-        with self._lock:
+    def observable_from(self, name: str, row: int) -> Observable:
+        return self._observable(name, slice(row, row + _ROWS_AT_ONCE))
+
+    def _observable(self, name: str, part: slice = slice(None)) -> Observable:
+        with self._reading(f"'{name}'"):
             element, column = self._series[name]
-            values: NDArray[Any] = leading_rows(element.value, element.rows)
-            # Forgotten at once, so that the steps of every series are not kept.
-            steps, times = element.steps, element.times
-            del element.steps, element.times
-            rows = min(len(values), len(steps), len(steps if times is None else times))
-            values = values[:rows] if column is None else values.reshape(len(values), -1)[:rows, column]
-            times = None if times is None else times[:rows]
-            return Observable(steps[:rows], times, values.astype(np.float64, copy=False), element.unit)
+            rows = range(element.rows)[part]
+            values = surviving_rows(element.value, rows).astype(np.float64, copy=False)
+            steps, times = element.steps_of(rows), element.times_of(rows)
+            whole = min(len(values), len(steps), len(steps if times is None else times))
+            if column is not None:
+                values = values.reshape(len(values), math.prod(element.shape))[:, column]
+            return Observable(
+                steps[:whole], None if times is None else times[:whole], values[:whole], element.unit
+            )
 
     def _release(self) -> None:
         if self._view:
@@ -152,7 +157,7 @@ def _find_observables(root: h5py.Group | None, limit: int | None) -> dict[str, t
                 continue
             elif not element.shape:
                 found[prefix + name] = (element, None)
-            elif (size := int(np.prod(element.shape))) <= 9:
+            elif (size := math.prod(element.shape)) <= 9:
                 found |= {f"{prefix}{name}[{column}]": (element, column) for column in range(size)}
             if len(found) + len(groups) > _MAX_OBSERVABLES:
                 raise ValueError(f"it has over {_MAX_OBSERVABLES:,} observables")

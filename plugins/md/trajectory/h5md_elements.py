@@ -44,23 +44,31 @@ class Element:
     def rows(self) -> int:
         if self.is_constant:
             return 1
-        lengths = [self.value.shape[0]] + [self._limit] * (self._limit is not None)
+        lengths = [self.value.shape[0]] + (
+            [self._limit] if self._limit is not None and self.value.maxshape[0] is None else []
+        )
         clocks = [self._clock("step"), self._clock("time")]
         lengths += [clock.shape[0] for clock in clocks if clock is not None and clock.shape]
         return check_size(min(lengths), MAX_ROWS, "rows")
 
-    @property
+    @cached_property
     def has_steps(self) -> bool:
         return self._clock("step") is not None
 
     @cached_property
     def steps(self) -> Integers:
-        steps = self._ticks("step")
-        return np.arange(self.rows) if steps is None else steps.astype(np.int64, copy=False)
+        return self.steps_of(range(self.rows))
 
     @cached_property
     def times(self) -> Reals | None:
-        times = self._ticks("time")
+        return self.times_of(range(self.rows))
+
+    def steps_of(self, rows: range) -> Integers:
+        steps = self._ticks("step", rows)
+        return np.arange(rows.start, rows.stop) if steps is None else steps.astype(np.int64, copy=False)
+
+    def times_of(self, rows: range) -> Reals | None:
+        times = self._ticks("time", rows)
         return None if times is None else times.astype(np.float64, copy=False)
 
     @cached_property
@@ -83,21 +91,21 @@ class Element:
     def _clock(self, name: str) -> h5py.Dataset | None:
         return None if self._group is None else member(self._group, name)
 
-    def _ticks(self, name: str) -> NDArray[Any] | None:
+    def _ticks(self, name: str, rows: range) -> NDArray[Any] | None:
         clock = self._clock(name)
         if clock is None:
             return None
         if not clock.shape:  # fixed storage: an increment
-            return np.arange(self.rows) * clock[()] + clock.attrs.get("offset", 0)
-        return leading_rows(clock, self.rows)
+            return np.arange(rows.start, rows.stop) * clock[()] + clock.attrs.get("offset", 0)
+        return surviving_rows(clock, rows)
 
 
-def leading_rows(dataset: h5py.Dataset, rows: int) -> NDArray[Any]:
-    """The first rows, or as many of them as a truncated file still has."""
+def surviving_rows(dataset: h5py.Dataset, rows: range) -> NDArray[Any]:
+    """These rows, or as many of them as a truncated file still has."""
     try:
-        return dataset[:rows]
+        return dataset[rows.start : rows.stop]
     except OSError:
-        return dataset[: readable_prefix(rows, dataset.__getitem__)]
+        return dataset[rows.start : rows.start + readable_prefix(len(rows), lambda row: dataset[rows[row]])]
 
 
 def _unit_of(dataset: h5py.Dataset | None) -> str:

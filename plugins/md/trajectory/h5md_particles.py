@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from femtolab.plugins.md.frame import Box, Frame, Integers, Topology
-from femtolab.plugins.md.trajectory.base import MAX_PARTICLES, check_size, number_types, rows_of, texts
+from femtolab.plugins.md.trajectory.base import (
+    MAX_PARTICLES,
+    check_size,
+    guess_origin,
+    number_types,
+    rows_of,
+    texts,
+)
 from femtolab.plugins.md.trajectory.h5md_elements import Element
 from femtolab.plugins.md.trajectory.hdf5_view import member
 from femtolab.plugins.md.trajectory.layout import OWN, QUANTITIES, TERMS, Counts
@@ -24,7 +31,7 @@ class _Group:
 
     def __init__(self, name: str, group: h5py.Group, limit: int | None) -> None:
         self.name = name
-        found = {key: Element.find(group, key, limit) for key in group if key.isidentifier() and key != "box"}
+        found = {key: Element.find(group, key, limit) for key in group if key != "box" and "~" not in key}
         elements = {_SYNONYMS.get(key, key): element for key, element in found.items() if element}
         self.position = elements["position"]
         if len(self.position.shape) != 2 or self.position.shape[1] not in (2, 3):
@@ -136,6 +143,8 @@ class Particles:
         if len(parts) > 1:
             shared = [key for key in values if all(key in part for part in parts)]
             values = {key: np.concatenate([part[key] for part in parts]) for key in shared}
+        if self._is_own:  # a conversion marks what a frame lacked with NaN
+            values = {key: v for key, v in values.items() if key == "position" or not _is_blank(v)}
         types, names = self._types(values.pop("species", None), [len(part["position"]) for part in parts])
         positions, masses = _reals(values.pop("position")), values.pop("mass", None)
         images, ids = values.pop("image", None), values.pop("id", None)
@@ -176,8 +185,7 @@ class Particles:
         matrix = group.matrix(0, step)
         if matrix is None:
             return False
-        fractions = group.read(0, step)["position"] @ np.linalg.pinv(matrix)
-        return bool(np.mean(fractions < -0.1) > np.mean(fractions > 0.6))
+        return bool(guess_origin(matrix, group.read(0, step)["position"]).any())
 
     def _types(self, species: NDArray[Any] | None, sizes: list[int]) -> tuple[Integers, tuple[str, ...]]:
         if self._is_own and species is not None:
@@ -236,3 +244,7 @@ class Particles:
 
 def _reals(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
+
+
+def _is_blank(array: NDArray[Any]) -> bool:
+    return array.size > 0 and bool(np.isnan(array.flat[0])) and bool(np.isnan(array).all())

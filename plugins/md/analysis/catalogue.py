@@ -1,0 +1,43 @@
+"""Every analysis, by its name on the command line."""
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.analysis.accumulator import Analysis
+from femtolab.plugins.md.analysis.chains import Chains
+from femtolab.plugins.md.analysis.dynamics import Msd, NonGaussian, Overlap, SelfScattering
+from femtolab.plugins.md.analysis.profile import Profile
+from femtolab.plugins.md.analysis.rdf import Rdf
+from femtolab.plugins.md.analysis.structure_factor import StructureFactor
+from femtolab.plugins.md.analysis.thermo import Thermo
+from femtolab.plugins.md.analysis.vacf import Vacf
+from femtolab.plugins.md.analysis.viscosity import GreenKubo, ShearViscosity
+from femtolab.settings import suggestion
+
+_KINDS: tuple[type[Analysis], ...] = (
+    Rdf,
+    StructureFactor,
+    Msd,
+    SelfScattering,
+    NonGaussian,
+    Overlap,
+    Vacf,
+    Profile,
+    Chains,
+    Thermo,
+    GreenKubo,
+    ShearViscosity,
+)
+ANALYSES = {kind.name: kind for kind in _KINDS}
+_OTHER_NAMES = {
+    "gr": "rdf",
+    "sk": "sq",
+    "alpha2": "ngp",
+    "chi4": "overlap",
+    "density": "profile",
+    "rg": "chains",
+}
+
+
+def analysis_named(name: str) -> type[Analysis]:
+    if kind := ANALYSES.get(_OTHER_NAMES.get(name.lower(), name.lower())):
+        return kind
+    raise InputError(f"There is no analysis '{name}'. {suggestion(name, ANALYSES)}")

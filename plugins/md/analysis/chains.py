@@ -1,0 +1,121 @@
+"""The sizes of molecules."""
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.analysis.accumulator import (
+    Accumulator,
+    DeviceChoice,
+    FrameAccumulator,
+    Source,
+    TimedAnalysis,
+)
+from femtolab.plugins.md.analysis.blocks import Blocks
+from femtolab.plugins.md.analysis.geometry import enclosing_box, fractions_of
+from femtolab.plugins.md.analysis.kernels import as_float16, padded
+from femtolab.plugins.md.analysis.result import Column, Plot, Result
+from femtolab.plugins.md.frame import Frame, Integers, Topology
+from femtolab.plugins.md.trajectory.base import connected_molecules
+
+_POINTS = 512
+
+
+class Chains(TimedAnalysis):
+    """The root mean square radius of gyration of molecules, and end-to-end distance of unbranched chains."""
+
+    name = "chains"
+    title = "Molecule sizes"
+
+    def _accumulator(self, device: DeviceChoice, source: Source) -> Accumulator:
+        return _Sizes(self, device, source)
+
+
+def _bonds_of(topology: Topology) -> Integers:
+    """Molecules that are given without bonds are taken as chains in the order of their particles."""
+    if len(topology.bonds) or topology.molecules is None:
+        return topology.bonds[:, :2]
+    order = np.argsort(topology.molecules, kind="stable")
+    labels = topology.molecules[order]
+    return np.column_stack([order[:-1], order[1:]])[(labels[:-1] == labels[1:]) & (labels[1:] >= 0)]
+
+
+class _Sizes(FrameAccumulator[Chains]):
+    def _begin(self, frame: Frame) -> None:
+        self._count = count = len(frame)
+        bonds = np.unique(np.sort(_bonds_of(frame.topology), axis=1), axis=0)
+        if (labels := connected_molecules(bonds, count)) is None:
+            raise InputError("Molecule sizes need bonds or molecules, and the frames have neither.")
+        # One search covers every molecule, from an extra node that is joined to a particle of each.
+        numbers, roots = np.unique(labels, return_index=True)
+        roots = roots[numbers >= 0]
+        links = np.vstack([bonds, np.column_stack([np.full_like(roots, count), roots])])
+        graph = coo_array((np.ones(len(links), bool), tuple(links.T)), (count + 1, count + 1)).tocsr()
+        visited, parents = csgraph.breadth_first_order(graph, count, directed=False)
+        self._order = order = visited[1:][np.argsort(labels[visited[1:]], kind="stable")]
+        places = np.zeros(count + 1, np.int32)
+        places[order] = np.arange(len(order))
+        starts = np.searchsorted(labels[order], np.arange(len(roots) + 1))
+        degrees = np.bincount(bonds.ravel(), minlength=count)[order]
+        tips = np.flatnonzero(degrees == 1)
+        has_two_tips = np.bincount(labels[order[tips]], minlength=len(roots)) == 2
+        self._is_linear = has_two_tips & (np.maximum.reduceat(degrees, starts[:-1]) <= 2)
+        ends = np.column_stack([starts[:-1], starts[:-1]])
+        ends[self._is_linear] = tips[self._is_linear[labels[order[tips]]]].reshape(-1, 2)
+        arrays = {"starts": starts, "parents": places[parents[order]], "ends": ends}
+        self._structure = [self._kernels.upload(name, array, np.int32) for name, array in arrays.items()]
+        self._series, self._blocks = Blocks(4, _POINTS), Blocks(2, 10)
+        if len(set(np.diff(starts))) > 1:
+            self._note("The molecules differ in their numbers of particles, and all count equally.")
+
+    def _add(self, frame: Frame) -> bool:
+        if not self._frames:
+            self._begin(frame)
+        if len(frame) != self._count:
+            raise InputError(f"The number of particles changes at step {frame.step}.")
+        kernels, box, molecules = (
+            self._kernels,
+            frame.box or enclosing_box(frame.positions),
+            len(self._is_linear),
+        )
+        rows = padded(fractions_of(frame.positions[self._order], box), np.float32)
+        rows[:, 3] = 1 if frame.masses is None else frame.masses[self._order]
+        sizes = kernels.buffer("sizes", 8 * molecules)
+        places = (
+            kernels.upload("fractions", rows, np.float32),
+            padded(box.periodic, np.float32),
+            as_float16(box.matrix),
+        )
+        kernels.launch(
+            "measure_chains",
+            molecules,
+            molecules,
+            *self._structure,
+            *places,
+            kernels.buffer("whole", rows.nbytes),
+            sizes,
+        )
+        radii, spans = kernels.download(sizes, (molecules, 2), np.float32).T.astype(np.float64)
+        squares = [radii.mean(), spans[self._is_linear].mean() if self._is_linear.any() else np.nan]
+        time = self._settings.time_of(frame)
+        self._series.add(np.array([[frame.step, np.nan if time is None else time, *squares]]))
+        self._blocks.add(np.array([squares]))
+        return True
+
+    def _result(self) -> Result:
+        steps, times, *squares = self._series.means.T
+        x = (
+            Column("step", "Step", steps)
+            if np.isnan(times).any()
+            else Column("time", "Time", times, self._unit("{time}"))
+        )
+        labels = {"radius_of_gyration": "Radius of gyration", "end_to_end": "End to end"}
+        curves, summary = [], {"molecules": float(len(self._is_linear))}
+        for (name, label), square, mean, error in zip(
+            labels.items(), squares, *self._blocks.estimate(np.sqrt), strict=True
+        ):
+            if np.isfinite(mean):
+                curves.append(Column(name, label, np.sqrt(square), self._unit("{length}")))
+                summary |= {name: float(mean), f"{name}_error": float(error)}
+        plot = Plot("Root mean square", x.name, tuple(curve.name for curve in curves))
+        return Result(Chains.title, (x, *curves), (plot,), summary)

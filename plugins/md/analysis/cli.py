@@ -1,0 +1,115 @@
+"""`femtolab md analyze` and `femtolab md analyses`."""
+
+import inspect
+import logging
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from femtolab.console import DeviceOption, ForceOption, JsonOption, check_output, print_json, with_progress
+from femtolab.errors import InputError
+from femtolab.jobs import finish
+from femtolab.plugins.md.trajectory.cli import DtOption
+
+log = logging.getLogger(__name__)
+
+_NAMES = "rdf, sq, msd, fs, ngp, overlap, vacf, profile, chains, thermo, viscosity or shear."
+
+
+def analyze(
+    file: Annotated[Path, typer.Argument(help="Any readable trajectory.")],
+    name: Annotated[str, typer.Argument(help=_NAMES)],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The CSV file to write.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting from `femtolab md analyses`."),
+    ] = None,
+    settings_file: Annotated[Path | None, typer.Option("--settings", help="A TOML file of settings.")] = None,
+    first_step: Annotated[int | None, typer.Option(help="Leave out everything before this step.")] = None,
+    last_step: Annotated[int | None, typer.Option(help="Leave out everything after this step.")] = None,
+    every: Annotated[int, typer.Option(help="Take only each n-th frame.")] = 1,
+    dt: DtOption = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on while a run writes the file.")] = False,
+    device: DeviceOption = None,
+    force: ForceOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Analyse a trajectory. With no output file, the table is printed."""
+    from femtolab.compute import find_device
+    from femtolab.plugins.md.analysis import job
+    from femtolab.plugins.md.analysis.catalogue import analysis_named
+    from femtolab.settings import read_toml
+
+    kind = analysis_named(name)
+    given = {
+        "first_step": first_step,
+        "last_step": last_step,
+        "dt": dt if "dt" in kind.model_fields else None,
+    }
+    values = {
+        key.lower(): value for key, value in (read_toml(settings_file) if settings_file else {}).items()
+    }
+    values |= dict(map(_assignment, changes or ())) | {k: v for k, v in given.items() if v is not None}
+    settings = kind.from_dict(values, kind.name)
+    if output:
+        check_output(output, force, file)
+    chosen = find_device(device) if device or kind.reads == "frames" else None
+    result = finish(with_progress(job.analyze(file, settings, chosen, follow, every), kind.title))
+    if output:
+        result.save_csv(output)
+    for note in result.notes:
+        log.warning("%s", note)
+    if as_json:
+        print_json(
+            {
+                "analysis": kind.name,
+                "settings": settings.to_dict(),
+                "device": chosen and chosen.name,
+                "samples": result.samples,
+                "summary": {key: _finite(value) for key, value in result.summary.items()},
+                "columns": {c.name: list(map(_finite, c.values.tolist())) for c in result.columns},
+                "units": {column.name: column.unit for column in result.columns if column.unit},
+                "notes": result.notes,
+            }
+        )
+        return
+    if output:
+        print(f"Wrote {output} from {result.samples:,} {'frames' if kind.reads == 'frames' else 'rows'}.")
+    if not output or not result.plots:
+        _print_table([[column.name, *column.values.tolist()] for column in result.columns])
+    if result.plots and result.summary:
+        _print_table([list(result.summary), list(result.summary.values())])
+
+
+def analyses() -> None:
+    """List the analyses and their settings."""
+    from femtolab.plugins.md.analysis.catalogue import ANALYSES
+
+    for name, kind in ANALYSES.items():
+        print(f"{name}: {kind.title}. {inspect.cleandoc(kind.__doc__ or '').splitlines()[0]}")
+        for key, field in kind.model_fields.items():
+            if key not in ("first_step", "last_step", "dt"):
+                print(f"    {key}{'' if field.default is None else f'={field.default}'}: {field.description}")
+
+
+def _assignment(text: str) -> tuple[str, object]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, not '{text}'.")
+    is_list = "," in value or value.startswith("[")
+    return key.lower().replace("-", "_"), value.strip("[]").replace(",", " ").split() if is_list else value
+
+
+def _finite(value: object) -> object:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _print_table(columns: list[list[object]]) -> None:
+    cells = [
+        [f"{cell:.7g}" if isinstance(cell, float) else str(cell) for cell in column] for column in columns
+    ]
+    widths = [max(map(len, column)) for column in cells]
+    for row in zip(*cells, strict=True):
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,78 @@
+"""The velocity autocorrelation function and its spectrum."""
+
+import numpy as np
+from scipy.fft import dct
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.analysis.accumulator import Accumulator, DeviceChoice, Source, TimedAnalysis
+from femtolab.plugins.md.analysis.correlation import Correlation
+from femtolab.plugins.md.analysis.geometry import check_finite
+from femtolab.plugins.md.analysis.kernels import padded
+from femtolab.plugins.md.analysis.result import Column, Plot, Result, ratio
+from femtolab.plugins.md.frame import Frame, Reals
+from femtolab.settings import setting
+
+_ORIGINS_AT_ONCE = 32
+
+
+class Vacf(TimedAnalysis):
+    """<v(0)·v(t)>, and its cosine transform under a Hann window, scaled to have an area of 1."""
+
+    name = "vacf"
+    title = "Velocity autocorrelation"
+
+    lags: int = setting(256, ge=1, le=100_000, help="The longest lag, in frames.")
+
+    def _accumulator(self, device: DeviceChoice, source: Source) -> Accumulator:
+        return _Products(self, device, source)
+
+
+class _Products(Correlation[Vacf]):
+    _kernel = "sum_products"
+    _has_lag_zero = True
+
+    def _values(self, frame: Frame) -> Reals | None:
+        if frame.velocities is None:
+            if not self._frames:
+                raise InputError("The velocity autocorrelation needs velocities, and the frames have none.")
+            return None
+        check_finite(frame.velocities, "velocities", frame)
+        return padded(np.take(frame.velocities, self._runs.order, axis=0), np.float32, width=3)
+
+    def _are_compared(self, origin: int, block: int) -> bool:
+        return block - origin <= self._settings.lags
+
+    def _is_needed(self, origin: int, block: int) -> bool:
+        lags = self._settings.lags
+        spacing = -(-lags // _ORIGINS_AT_ONCE)
+        # The first frames are all origins, so that a short trajectory is used in full.
+        return (origin % spacing == 0 or origin < _ORIGINS_AT_ONCE) and block - origin < lags
+
+    def _result(self) -> Result:
+        lags, x, last_columns = self._table()
+        values = self._means(lags)[0]
+        curves = self._curves("vacf", values, self._unit("({velocity})2"))
+        columns, plots = [x, *curves], [Plot("<v(0)·v(t)>", x.name, tuple(curve.name for curve in curves))]
+        summary = {}
+        if len(lags) > 2 and len(set(np.diff(sorted(self._lags)))) == 1:
+            interval = x.values[-1] / (len(lags) - 1)
+            window = np.cos(np.linspace(0, np.pi / 2, len(lags)))[:, None] ** 2
+            spectra = self._curves(
+                "spectrum", 2 * interval * dct(ratio(values, values[0]) * window, 1, axis=0), x.unit
+            )
+            frequencies = np.linspace(0, 1 / (2 * interval), len(lags))
+            columns += [Column("frequency", "Frequency", frequencies, x.unit and f"{x.unit}-1"), *spectra]
+            plots.append(Plot("Spectrum", "frequency", tuple(curve.name for curve in spectra)))
+            if abs(values[1, 0]) < 0.5 * values[0, 0]:
+                self._note("The frames are too far apart to resolve the decay. Save velocities more often.")
+            elif x.name == "time":
+                summary = {
+                    curve.name.replace("vacf", "diffusion", 1): float(np.trapezoid(curve.values, x.values))
+                    / self._dimensions
+                    for curve in curves
+                }
+        elif len(lags) > 2:
+            self._note(
+                "The frames are unevenly spaced, so there is no spectrum. Save them on a linear schedule."
+            )
+        return Result(Vacf.title, (*columns, *last_columns), tuple(plots), summary)

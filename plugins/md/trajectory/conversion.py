@@ -1,0 +1,94 @@
+"""Writing a trajectory in another format."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from femtolab.errors import InputError
+from femtolab.folders import replacing
+from femtolab.jobs import Progress
+from femtolab.plugins.md.trajectory.base import Trajectory
+from femtolab.plugins.md.trajectory.claim import in_use, is_claimed
+from femtolab.plugins.md.trajectory.export_gamdpy import write_gamdpy
+from femtolab.plugins.md.trajectory.export_h5md import write_h5md
+from femtolab.plugins.md.trajectory.export_text import write_lammps_data, write_xyz
+from femtolab.plugins.md.trajectory.formats import open_trajectory
+from femtolab.plugins.md.trajectory.selection import Selection
+from femtolab.settings import suggestion
+
+FORMATS: dict[str, Callable[[Trajectory, Selection, Path, list[str]], Any]] = {
+    "h5md": write_h5md,
+    "xyz": write_xyz,
+    "lammps-data": write_lammps_data,
+    "gamdpy": write_gamdpy,
+}
+_BY_SUFFIX = {".xyz": "xyz", ".extxyz": "xyz", ".data": "lammps-data", ".lmp": "lammps-data"}
+_NOT_WRITTEN = (".gsd", ".lammpstrj", ".dump", ".dcd", ".xtc", ".trr", ".pdb", ".csv", ".txt")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """How far a conversion is. The last one has every warning."""
+
+    progress: Progress
+    format: str
+    warnings: tuple[str, ...]
+
+
+def convert(
+    source: Trajectory | str | Path,
+    path: str | Path,
+    format: str | None = None,
+    frames: slice = slice(None),
+    dt: float | None = None,
+) -> Iterator[Conversion]:
+    """A job that writes `frames` of `source` to `path`, which is replaced only once the whole is written.
+
+    `format` is "h5md", "xyz", "lammps-data" or "gamdpy"; by default the suffix tells, and otherwise it is
+    H5MD. `dt` is the time step, for a file that has steps but no times.
+    """
+    path = Path(path)
+    format = _choose_format(path, format)
+    if dt is not None and not 0 < dt < math.inf:
+        raise InputError(f"The time step must be positive (got {dt}).")
+    if frames.step is not None and frames.step < 1:
+        raise InputError("Frames must be taken in their order: the stride has to be 1 or more.")
+    with ExitStack() as opened:
+        trajectory = (
+            source if isinstance(source, Trajectory) else opened.enter_context(open_trajectory(source))
+        )
+        if trajectory.path and path.exists() and path.samefile(trajectory.path):
+            raise InputError(f"{path} is also the input. Give another name for the output.")
+        if is_claimed(path):
+            raise in_use(path)
+        selection = Selection(trajectory, frames, dt)
+        if not selection:
+            raise InputError(f"{trajectory.name} has {len(trajectory)} frames, and none is selected.")
+        warnings = list(trajectory.warnings)
+        if trajectory.times is None and dt is None and len(selection) > 1 and format == "h5md":
+            warnings.append("The file has no times, so only steps are written. A time step (--dt) adds them.")
+        if trajectory.times is not None and dt is not None:
+            warnings.append("The file has times of its own, so the given time step is not used.")
+
+        def status(done: int) -> Conversion:
+            return Conversion(Progress(done, len(selection), "frames"), format, tuple(warnings))
+
+        with (
+            replacing(path) as scratch,
+            closing(FORMATS[format](trajectory, selection, scratch, warnings)) as job,
+        ):
+            yield from map(status, job)
+    yield status(len(selection))
+
+
+def _choose_format(path: Path, given: str | None) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if given is None and suffix in _NOT_WRITTEN:
+        raise InputError(f"femtolab does not write {suffix} files. It writes {', '.join(FORMATS)}.")
+    format = (given or _BY_SUFFIX.get(suffix, "h5md")).lower()
+    if format not in FORMATS:
+        raise InputError(f"There is no format '{given}'. {suggestion(format, FORMATS)}")
+    return format
