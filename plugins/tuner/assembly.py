@@ -52,6 +52,8 @@ def assemble(subject: Subject, choice: Device | str | int | None) -> Assembly:
     setup = Setup({}, problem.title, device.name if device else platform.node())
     if isinstance(target, targets.OfferedWorkload):
         assert device is not None
+        if target.current and subject.workload is None:
+            raise InputError("The open problem of a workspace can be tuned only in the window.")
         workload = subject.workload or offered_workload(target.name, device)
         subject = replace(subject, workload=workload)
         space = Space.filtered(

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
 
 from femtolab.compute import Device
 from femtolab.compute.workloads import Tuning, Workload
@@ -35,10 +34,11 @@ def workload_problem(name: str, seconds: float, current: bool = False) -> Proble
 def tune_workload(workload: Workload, device: Device, seconds: float) -> Iterator[Tuning]:
     problem = workload_problem(workload.key.workload, max(seconds - _CLOSING_SECONDS, seconds / 2, 1e-3))
     start, results = time.monotonic(), None
-    states: Any = sweep(problem, device, workload=workload)
-    with closing(states):
+    with closing(sweep(problem, device, workload=workload)) as states:
         for results in states:
-            done = max(time.monotonic() - start, seconds * results.progress.done / results.progress.total)
+            done = max(
+                time.monotonic() - start, seconds * results.progress.done / (results.progress.total or 1)
+            )
             yield verdict(results, Progress(min(done, seconds), seconds))
     if results is not None:
         for trial in results.trials:

@@ -34,6 +34,7 @@ _FINALS_SHARE = 0.25
 _FINALS_SECONDS = 3.0
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 8
 _RUNS_IN_A_ROUND = 3
+_OUT_OF_THE_RUNNING = 1.5
 # The default is what all else is measured against, so it gets longer than a plan that may have hung.
 _WORKLOAD_DEFAULT_PATIENCE = 10
 
@@ -48,7 +49,7 @@ def sweep(
     reference: Callable[..., Any] | None = None,
     arrays: Mapping[str, Any] | None = None,
     workload: Workload | None = None,
-) -> Iterator[Results]:
+) -> Generator[Results, None, None]:
     """Yield the results so far after each trial, and ten times a second while one is running.
 
     `output` is a T4 file that is whole after every trial. It is replaced, or with `resume` continued.
@@ -90,7 +91,7 @@ class Sweep:
         self._started = time.monotonic() if started is None else started
         self._resumed = 0
 
-    def run(self, output: Path | None = None, resume: bool = False) -> Iterator[Results]:
+    def run(self, output: Path | None = None, resume: bool = False) -> Generator[Results, None, None]:
         if output and resume and output.exists() and output.stat().st_size:
             self._recall(output)
         with ExitStack() as stack:
@@ -213,6 +214,8 @@ class Sweep:
         trials = self._ledger.trials
         costs = [self._setup.cost_of(trial) for trial in trials]
         field = heapq.nsmallest(self._measurement.finalists, range(len(trials)), key=costs.__getitem__)
+        if self._setup.objective == "time" and not self._setup.maximise:
+            field = [index for index in field if costs[index] < _OUT_OF_THE_RUNNING * costs[field[0]]]
         field += [index for index, trial in enumerate(trials) if trial is self._ledger.default]
         return [index for index in dict.fromkeys(field) if math.isfinite(costs[index])]
 

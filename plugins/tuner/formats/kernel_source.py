@@ -1,6 +1,7 @@
 """A first draft of a problem, from the declarations in a kernel's source."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ _KERNEL = re.compile(rf"\b(?:{_MARK}\s+void|void\s+{_MARK})\s+(\w+)\s*\(([^(){{}
 _TUNABLE = re.compile(r"#[ \t]*ifndef[ \t]+([A-Za-z]\w*)\s+#[ \t]*define[ \t]+\1[ \t]+(-?[\d.]+)\s")
 
 
-def kernels_in(path: Path) -> dict[str, list[dict[str, Any]]]:
+def kernels_in(path: Path, problem_size: Sequence[int | str] = (_SIZE,)) -> dict[str, list[dict[str, Any]]]:
     """Each kernel's arguments, with data that lets it run."""
+    size = " * ".join(str(s) if str(s).isidentifier() or str(s).isdigit() else f"({s})" for s in problem_size)
     found = _KERNEL.findall(_ATTRIBUTE.sub(" ", _code(path)))
     return {
         name: [
-            _argument(text) for text in listed.split(",") if re.search(r"\w", text) and text.strip() != "void"
+            _argument(text, size)
+            for text in listed.split(",")
+            if re.search(r"\w", text) and text.strip() != "void"
         ]
         for name, listed in found
     }
@@ -58,7 +62,7 @@ def _code(path: Path) -> str:
     return _COMMENT.sub(" ", path.read_text(encoding="utf-8-sig", errors="replace"))
 
 
-def _argument(declaration: str) -> dict[str, Any]:
+def _argument(declaration: str, size: str) -> dict[str, Any]:
     *qualifiers, name = [
         word.strip("_") or word for word in re.findall(r"\w+", declaration.partition("[")[0])
     ]
@@ -70,9 +74,9 @@ def _argument(declaration: str) -> dict[str, Any]:
     if not is_array:
         return argument | {
             "kind": "scalar",
-            "value": _SIZE if element in ("int", "uint", "long", "ulong") else 1,
+            "value": size if element in ("int", "uint", "long", "ulong") else 1,
         }
     if "local" in qualifiers:
         return argument | {"kind": "local", "size": "block_size_x"}
     is_input = re.search(r"\b(__)?const(ant)?\b", declaration.partition("*")[0])
-    return argument | {"kind": "input" if is_input else "inout", "size": _SIZE, "value": "random"}
+    return argument | {"kind": "input" if is_input else "inout", "size": size, "value": "random"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse, special, stats
+from scipy import linalg, sparse, special
 
 from femtolab.plugins.tuner.space.space import Integers, Space
 from femtolab.plugins.tuner.space.values import Value
@@ -18,7 +18,9 @@ _FIT_STEPS = 15
 
 def warp(costs: Sequence[float]) -> Floats:
     """Standardised logarithms of rank: free of units, deaf to outliers, and finest among the best."""
-    targets = np.log(stats.rankdata(costs) - 1 + len(costs) / 10)
+    ordered = np.sort(costs)
+    ranks = (np.searchsorted(ordered, costs, "left") + np.searchsorted(ordered, costs, "right") - 1) / 2
+    targets = np.log(ranks + len(costs) / 10)
     return (targets - targets.mean()) / (targets.std() or 1)
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import shlex
 import shutil
 import subprocess
 from typing import Any
@@ -24,6 +25,7 @@ class NativeBench(SourceBench):
         super().__init__(target, subject, here)
         if any(argument.kind in ("local", "symbol") for argument in self.arguments.all):
             raise InputError("A function's arguments are arrays and scalars, not local memory or symbols.")
+        self._options = [word for option in target.options for word in shlex.split(option)]
         self._target, self._symbols = target, [target.name]
         if isinstance(target, FortranFunction):
             name, modules = target.name.lower(), re.findall(r"(?im)^\s*module\s+(\w+)", self.text)
@@ -64,9 +66,7 @@ class NativeBench(SourceBench):
         library = self.here.scratch / f"variant{self._builds}.so"
         source.write_text(text, encoding="utf-8")
         command = [*self._compiler, "-O2", "-shared", "-fPIC", "-I.", str(source), "-o", str(library)]
-        built = subprocess.run(
-            [*command, *self._target.options, "-lm"], capture_output=True, errors="replace"
-        )
+        built = subprocess.run([*command, *self._options, "-lm"], capture_output=True, errors="replace")
         if built.returncode:
             raise TrialFailure("compile", built.stderr + built.stdout)
         try:

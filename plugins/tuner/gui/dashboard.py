@@ -1,0 +1,135 @@
+"""The plots in a grid, with the choice of their axes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from PySide6.QtCore import QSignalBlocker, QTimer, Signal
+from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QLabel, QVBoxLayout, QWidget
+
+from femtolab.gui.form.fields import ComboBox
+from femtolab.plugins.tuner import summaries
+from femtolab.plugins.tuner.gui.charts import EffectsPlot, HeatMapPlot, ProfilePlot, ProgressPlot
+from femtolab.plugins.tuner.results import Floats, Results
+
+
+@dataclass(frozen=True)
+class Drawing:
+    quantity: str
+    axis: str
+    pair: tuple[str, str]
+    profiles: dict[str, summaries.Profile]
+    staircases: dict[str, tuple[Floats, Floats]]
+    heat_map: summaries.HeatMap | None
+    effects: dict[str, float]
+
+
+class Dashboard(QWidget):
+    axes_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.profile, self.progress = ProfilePlot(), ProgressPlot()
+        self.heat_map, self.effects = HeatMapPlot(), EffectsPlot()
+        self.axis_box, self.x_box, self.y_box = ComboBox(), ComboBox(), ComboBox()
+        for box in (self.axis_box, self.x_box, self.y_box):
+            box.setMinimumContentsLength(12)
+            box.currentIndexChanged.connect(self.axes_changed)
+        cells: list[tuple[str, list[QWidget], QWidget]] = [
+            ("Best at each", [self.axis_box], self.profile),
+            ("Best so far", [], self.progress),
+            ("Best over", [self.x_box, QLabel("and"), self.y_box], self.heat_map),
+            ("Each parameter's effect", [], self.effects),
+        ]
+        grid = QGridLayout(self)
+        grid.setContentsMargins(4, 4, 4, 4)
+        for index, (title, choosers, plot) in enumerate(cells):
+            heading, label = QHBoxLayout(), QLabel(f"<b>{title}</b>")
+            label.setMinimumHeight(self.axis_box.sizeHint().height())
+            for widget in (label, *choosers):
+                heading.addWidget(widget)
+            heading.addStretch(1)
+            cell = QVBoxLayout()
+            cell.setSpacing(2)
+            cell.addLayout(heading)
+            cell.addWidget(plot, 1)
+            grid.addLayout(cell, *divmod(index, 2))
+            grid.setColumnStretch(index % 2, 1)
+        # One plot at each turn, so that input never waits for all four to be painted.
+        self._waiting: list[Callable[[], None]] = []
+        self._timer = QTimer(self, interval=30)
+        self._timer.timeout.connect(self._draw_next)
+
+    @property
+    def is_drawing(self) -> bool:
+        return bool(self._waiting)
+
+    def choices(self) -> list[str]:
+        return [box.currentText() for box in (self.axis_box, self.x_box, self.y_box)]
+
+    def prepare(self, sweeps: Sequence[Results], axes: Sequence[str] = ()) -> Callable[[], Drawing]:
+        """The work of summarising, for another thread. The last sweep is the current one."""
+        varying = sweeps[-1].varying if sweeps else []
+        _offer(self.axis_box, summaries.axes(sweeps[-1]) if sweeps else [], 0)
+        _offer(self.x_box, varying, 0)
+        _offer(self.y_box, varying, 1)
+        for box, name in zip((self.axis_box, self.x_box, self.y_box), axes, strict=False):
+            with QSignalBlocker(box):
+                box.setCurrentText(name)
+        return partial(_summarise, list(sweeps), *self.choices())
+
+    def draw(self, drawing: Drawing) -> None:
+        self._waiting = [
+            partial(self.profile.show_profiles, drawing.profiles, drawing.axis, drawing.quantity),
+            partial(self.progress.show_staircases, drawing.staircases, drawing.quantity),
+            partial(self.heat_map.show_map, drawing.heat_map, *drawing.pair, drawing.quantity),
+            partial(self.effects.show_shares, drawing.effects),
+        ]
+        self._timer.start()
+
+    def _draw_next(self) -> None:
+        if self._waiting:
+            self._waiting.pop(0)()
+        else:
+            self._timer.stop()
+
+
+def _offer(box: ComboBox, names: list[str], preferred: int) -> None:
+    if names != [box.itemText(index) for index in range(box.count())]:
+        with QSignalBlocker(box):
+            chosen = box.currentText()
+            box.clear()
+            box.addItems(names)
+            box.setCurrentIndex(names.index(chosen) if chosen in names else min(preferred, len(names) - 1))
+
+
+def _summarise(sweeps: list[Results], axis: str, x: str, y: str) -> Drawing:
+    if not sweeps:
+        return Drawing("Time (ms)", summaries.WORK_GROUP, ("", ""), {}, {}, None, {})
+    current = sweeps[-1]
+    named = _named([sweep for sweep in sweeps if _is_comparable(sweep, current, axis)])
+    return Drawing(
+        current.setup.objective_label,
+        axis,
+        (x, y),
+        {name: summaries.profile(s, axis) for name, s in named.items() if axis in summaries.axes(s)},
+        {name: summaries.best_so_far(sweep) for name, sweep in named.items()},
+        summaries.heat_map(current, x, y) if x else None,
+        summaries.effects(current),
+    )
+
+
+def _is_comparable(sweep: Results, current: Results, axis: str) -> bool:
+    same_objective = sweep.setup.objective == current.setup.objective
+    return sweep is current or (same_objective and axis in summaries.axes(sweep))
+
+
+def _named(sweeps: list[Results]) -> dict[str, Results]:
+    """Each sweep under what sets it apart from the others."""
+    traits = [(s.setup.title, s.setup.device, s.setup.strategy.replace("_", " ")) for s in sweeps]
+    telling = [place for place in range(3) if len({trait[place] for trait in traits}) > 1] or [0]
+    named: dict[str, Results] = {}
+    for number, (sweep, trait) in enumerate(zip(sweeps, traits, strict=True), start=1):
+        name = ", ".join(filter(None, (trait[place][:28] for place in telling))) or "recording"
+        named[f"{name} ({number})" if name in named else name] = sweep
+    return named

@@ -1,0 +1,88 @@
+"""The tuner's control panel."""
+
+from collections.abc import Callable, Mapping
+
+from PySide6.QtCore import QSignalBlocker, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QSizePolicy, QVBoxLayout, QWidget
+
+from femtolab.gui import theme
+from femtolab.gui.form import SettingsPanel
+from femtolab.gui.form.fields import ComboBox
+from femtolab.plugins.tuner.formats.export import FORMATS
+from femtolab.plugins.tuner.problem import Controls, Problem
+
+_SUMMARY_LINES = 5
+
+
+class TunerPanel(SettingsPanel[Controls]):
+    #: The panel has come into view, so other workspaces may have new problems to offer.
+    shown = Signal()
+    problem_chosen = Signal(object)
+
+    def __init__(self, controls: Controls) -> None:
+        super().__init__({"": controls})
+        self._ready_made: dict[str, Callable[[], Problem]] = {}
+        self.problem_box = ComboBox()
+        self.problem_box.setPlaceholderText("Your own problem")
+        self.problem_box.setToolTip(
+            "An example, or the workbench's own kernels. Open a .cl file to tune yours"
+        )
+        self.problem_box.currentTextChanged.connect(self._choose)
+        self.add_above(self.problem_box)
+
+        self.resume_box = QCheckBox("Continue an unfinished sweep")
+        self.resume_box.setChecked(True)
+        self.resume_box.setToolTip(
+            "Results are reused only if the code, data, parameters and device are the same"
+        )
+        self.overlay_box = QCheckBox("Overlay earlier sweeps")
+        self.overlay_box.setToolTip("To compare strategies or devices, run or open one after another")
+        self.summary = theme.plain_label()
+        self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.apply_button, self.export_button = QPushButton("Apply"), QPushButton("Export")
+        self.apply_button.setToolTip(
+            "Use the winning plan from now on, or make it the default and copy its flags"
+        )
+        self.export_menu = QMenu(self)
+        for name, (title, _) in FORMATS.items():
+            self.export_menu.addAction(f"{title}…").setData(name)
+        self.export_button.setMenu(self.export_menu)
+
+        footer, buttons = QWidget(), QHBoxLayout()
+        buttons.addWidget(self.apply_button)
+        buttons.addWidget(self.export_button)
+        column = QVBoxLayout(footer)
+        column.setContentsMargins(0, 4, 6, 0)
+        for widget in (self.resume_box, self.overlay_box, self.summary):
+            column.addWidget(widget)
+        column.addLayout(buttons)
+        self.add_footer(footer)
+
+    def offer(self, ready_made: Mapping[str, Callable[[], Problem]]) -> None:
+        self._ready_made, chosen = dict(ready_made), self.problem_box.currentText()
+        with QSignalBlocker(self.problem_box):
+            self.problem_box.clear()
+            self.problem_box.addItems(list(ready_made))
+        self.name_problem(chosen)
+
+    def name_problem(self, name: str) -> None:
+        with QSignalBlocker(self.problem_box):
+            self.problem_box.setCurrentIndex(self.problem_box.findText(name))
+
+    def say(self, summary: str) -> None:
+        lines = summary.splitlines()
+        ties = [line for line in lines if line.startswith("Ties")]
+        if len(ties) > 1:
+            default = ", the default among them" * any("the default" in line for line in ties)
+            lines = [*lines[: -len(ties)], f"Ties with {len(ties)} others{default}."]
+        self.summary.setText("\n".join(line[:200] for line in lines[:_SUMMARY_LINES]))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.shown.emit()
+
+    def _choose(self, name: str) -> None:
+        if name in self._ready_made:
+            self.problem_chosen.emit(self._ready_made[name]())
+            self.name_problem(name)

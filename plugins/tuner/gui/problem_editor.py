@@ -1,0 +1,153 @@
+"""The tables of a problem: parameters, restrictions, metrics and arguments."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from PySide6.QtCore import QSignalBlocker, Signal
+from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
+
+from femtolab.errors import InputError
+from femtolab.gui import theme
+from femtolab.gui.form.fields import ComboBox
+from femtolab.plugins.tuner.gui.record_table import Column, RecordTable
+from femtolab.plugins.tuner.problem import Problem
+from femtolab.plugins.tuner.space.values import Value, parameter_values, value_of
+from femtolab.plugins.tuner.targets import Argument
+
+_PARAMETERS = (
+    Column("name", "Name", "A macro in a kernel, or {name} in a command", 120),
+    Column(
+        "values",
+        "Values",
+        "8, 16, 32   or   1..8   or   0..64 step 16   or   powers_of_two(1, 64)   or   bool",
+    ),
+    Column("default", "Default", "Tried first, trusted as the reference, and the base of the speed-up", 110),
+)
+_RESTRICTIONS = (Column("formula", "Must hold", "Such as block_size_x * block_size_y <= 256"),)
+_METRICS = (
+    Column("name", "Name", "It can be the objective", 140),
+    Column("formula", "Formula", "Of parameters, time (ms) and earlier metrics"),
+)
+
+
+def _argument_column(key: str, width: int | None = None) -> Column:
+    field = Argument.model_fields[key]
+    choices = get_args(field.annotation) if key == "kind" else ()
+    return Column(key, key.replace("_", " ").capitalize(), field.description or "", width, choices)
+
+
+class ProblemEditor(QWidget):
+    edited = Signal()
+    kernel_chosen = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parameters = RecordTable("Parameters", _PARAMETERS)
+        self.restrictions = RecordTable("Restrictions", _RESTRICTIONS)
+        self.metrics = RecordTable("Metrics", _METRICS)
+        widths = {"name": 110, "kind": 80, "type": 70, "size": None, "value": None, "file": None}
+        widths |= {"expected": None, "expected_file": None}
+        self.arguments = RecordTable("Arguments", [_argument_column(*item) for item in widths.items()])
+        self.kernel_box, self._kernel_label = ComboBox(), QLabel("of the kernel")
+        self.kernel_box.setMinimumContentsLength(20)
+        self.kernel_box.setToolTip("Choosing a kernel fills the table from its declaration")
+        self.kernel_box.currentTextChanged.connect(self.kernel_chosen)
+        self.arguments.heading.insertWidget(1, self._kernel_label)
+        self.arguments.heading.insertWidget(2, self.kernel_box)
+        self.note = theme.plain_label()
+        self._tables = (self.parameters, self.restrictions, self.metrics, self.arguments)
+        for table in self._tables:
+            table.edited.connect(self.edited)
+        grid = QGridLayout(self)
+        grid.setContentsMargins(6, 4, 6, 4)
+        grid.addWidget(self.parameters, 0, 0, 2, 1)
+        grid.addWidget(self.restrictions, 0, 1)
+        grid.addWidget(self.metrics, 1, 1)
+        grid.addWidget(self.arguments, 2, 0, 1, 2)
+        grid.addWidget(self.note, 3, 0, 1, 2)
+        for row, stretch in enumerate((4, 3, 6)):
+            grid.setRowStretch(row, stretch)
+
+    def value(self) -> dict[str, Any]:
+        """The tables' part of a problem, not yet validated."""
+        parameters = _by_name(self.parameters.records(), "parameter")
+        arguments = [
+            record | {key: value_of(record[key]) for key in ("size", "value", "expected") if key in record}
+            for record in self.arguments.records()
+        ]
+        return {
+            "parameters": {
+                name: _values_from(record.get("values", "")) for name, record in parameters.items()
+            },
+            "default": {name: value_of(r["default"]) for name, r in parameters.items() if "default" in r},
+            "restrictions": [record["formula"] for record in self.restrictions.records()],
+            "metrics": {
+                n: r.get("formula", "") for n, r in _by_name(self.metrics.records(), "metric").items()
+            },
+            "arguments": arguments,
+        }
+
+    def set_value(self, problem: Problem) -> None:
+        self.parameters.set_records(
+            [
+                {"name": name, "values": _values_text(values)}
+                | ({"default": _word(problem.default[name])} if name in problem.default else {})
+                for name, values in problem.parameters.items()
+            ]
+        )
+        self.restrictions.set_records([{"formula": text} for text in problem.restrictions])
+        self.metrics.set_records([{"name": name, "formula": text} for name, text in problem.metrics.items()])
+        self.arguments.set_records([argument.to_dict() for argument in problem.arguments])
+
+    def offer_kernels(self, names: Sequence[str], current: str) -> None:
+        with QSignalBlocker(self.kernel_box):
+            self.kernel_box.clear()
+            self.kernel_box.addItems(list(names))
+            self.kernel_box.setCurrentIndex(names.index(current) if current in names else -1)
+        self.kernel_box.setVisible(bool(names))
+        self._kernel_label.setVisible(bool(names))
+
+    def allow(self, tables: bool, arguments: bool) -> None:
+        for table in self._tables:
+            table.setEnabled(tables)
+        self.arguments.setEnabled(arguments)
+
+    def say(self, text: str, is_error: bool = False) -> None:
+        self.note.setStyleSheet(f"color: {theme.error_colour().name()}" if is_error else "")
+        self.note.setText(text[:400])
+
+
+def _by_name(records: list[dict[str, Any]], what: str) -> dict[str, dict[str, Any]]:
+    named: dict[str, dict[str, Any]] = {}
+    for record in records:
+        if named.setdefault(name := record.get("name", ""), record) is not record:
+            raise InputError(f"Two {what}s are named '{name}'.")
+        if not name:
+            raise InputError(f"A {what} has no name.")
+    return named
+
+
+def _word(value: Value) -> str:
+    if isinstance(value, str):
+        return value if value and value_of(value) == value else f'"{value}"'
+    return json.dumps(value)
+
+
+def _values_text(values: Any) -> str:
+    """The plainest text that reads back as the same values."""
+    if not isinstance(values, list):
+        return values if isinstance(values, str) else _word(values)
+    plain = ", ".join(map(_word, values))
+    try:
+        return plain if list(parameter_values(plain)) == values else repr(values)
+    except InputError:
+        return repr(values)
+
+
+def _values_from(text: str) -> Any:
+    """Numbers and lists of them are saved as such; the rest stays as it was typed."""
+    values = [value_of(word) for word in text.split(",")]
+    if any(isinstance(value, str) for value in values):
+        return text
+    return values if len(values) > 1 else values[0]

@@ -1,0 +1,93 @@
+"""What the workspace does on other threads. Nothing here touches a widget."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from femtolab.compute import Device
+from femtolab.compute.workloads import PlanKey, Workload
+from femtolab.errors import InputError
+from femtolab.folders import data_folder
+from femtolab.jobs import Progress
+from femtolab.plugins.tuner.formats.kernel_source import kernels_in
+from femtolab.plugins.tuner.formats.loading import load_results
+from femtolab.plugins.tuner.formats.t4 import has_ended
+from femtolab.plugins.tuner.problem import Problem
+from femtolab.plugins.tuner.results import Results
+from femtolab.plugins.tuner.space.formulas import Formula
+from femtolab.plugins.tuner.space.space import Space
+from femtolab.plugins.tuner.targets import KernelTarget, OfferedWorkload, Replay
+
+# A replay never waits, so it has to leave the interpreter to the window now and then.
+_BURST_SECONDS = 0.004
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A sweep in the plots, and the file that holds it."""
+
+    results: Results
+    path: Path
+    #: Where a workload's winner belongs.
+    plan: tuple[Device, PlanKey] | None = None
+    has_new_trial: bool = True
+
+    @property
+    def progress(self) -> Progress:
+        return self.results.progress
+
+
+@dataclass(frozen=True)
+class Review:
+    note: str
+    is_error: bool
+    kernels: list[str]
+    kernel: str
+
+
+def run_sweep(problem: Problem, device: Device, workload: Workload | None, resume: bool) -> Iterator[Shown]:
+    from femtolab.plugins.tuner.assembly import assemble
+    from femtolab.plugins.tuner.sweeps import Sweep
+    from femtolab.plugins.tuner.trials.runner import Subject
+
+    parts = assemble(Subject(problem, workload=workload), device)
+    name = hashlib.sha256(f"{parts.setup.identity} {problem.search.to_toml()}".encode()).hexdigest()[:24]
+    path = data_folder("sweeps") / f"{name}.json"
+    plan = (device, parts.subject.workload.key) if parts.subject.workload else None
+    count, rested = 0, time.monotonic()
+    with closing(Sweep(parts).run(path, resume and path.exists() and not has_ended(path))) as states:
+        for results in states:
+            yield Shown(results, path, plan, len(results) > count)
+            count = len(results)
+            if time.monotonic() - rested > _BURST_SECONDS:
+                time.sleep(_BURST_SECONDS)
+                rested = time.monotonic()
+
+
+def read_sweeps(paths: Sequence[Path]) -> Iterator[list[Shown]]:
+    yield [Shown(load_results(path), path) for path in paths]
+
+
+def review(problem: Problem) -> Review:
+    """The size of the space, or what is wrong with it."""
+    target, kernels = problem.target, []
+    if isinstance(target, Replay | OfferedWorkload):
+        source = "recording" if isinstance(target, Replay) else "workload"
+        return Review(f"The {source} brings its own parameters.", False, [], "")
+    kernel = target.name if isinstance(target, KernelTarget) else ""
+    try:
+        if isinstance(target, KernelTarget) and target.file.is_file():
+            kernels = list(kernels_in(target.file))
+        space = Space.restricted(problem.values(), problem.restrictions)
+        if isinstance(target, KernelTarget):
+            for text in problem.metrics.values():
+                Formula(text, [*problem.parameters, *problem.metrics, "time", "energy", "power"])
+    except InputError as error:
+        return Review(str(error), True, kernels, kernel)
+    note = f"{len(space):,} of {space.combinations:,} combinations meet the restrictions."
+    if missing := [file for file in problem.files() if not file.exists()]:
+        return Review(f"{note} {missing[0]} does not exist.", True, kernels, kernel)
+    return Review(note, False, kernels, kernel)

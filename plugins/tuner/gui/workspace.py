@@ -1,0 +1,331 @@
+"""The Tuner workspace: a problem, its sweeps, and what can be done with the winner."""
+
+import logging
+import pprint
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QAction, QGuiApplication
+from PySide6.QtWidgets import QMessageBox, QTabWidget
+
+from femtolab.compute.workloads import remember_plan
+from femtolab.errors import InputError
+from femtolab.gui.live_plot import ask_save_path
+from femtolab.gui.runners import JobRunner, NewestRequest
+from femtolab.gui.workspace import Workbench, Workspace
+from femtolab.plugins.tuner.formats.detection import kind_of
+from femtolab.plugins.tuner.formats.export import FORMATS, export
+from femtolab.plugins.tuner.formats.kernel_source import kernels_in
+from femtolab.plugins.tuner.formats.loading import load_problem
+from femtolab.plugins.tuner.gui.dashboard import Dashboard
+from femtolab.plugins.tuner.gui.panel import TunerPanel
+from femtolab.plugins.tuner.gui.problem_editor import ProblemEditor
+from femtolab.plugins.tuner.gui.trial_table import TrialTable
+from femtolab.plugins.tuner.gui.work import Review, Shown, read_sweeps, review, run_sweep
+from femtolab.plugins.tuner.plans import verdict, workload_problem
+from femtolab.plugins.tuner.problem import Controls, Problem
+from femtolab.plugins.tuner.space.values import describe
+from femtolab.plugins.tuner.targets import KernelTarget, OfferedWorkload, Replay, SourceTarget
+
+log = logging.getLogger(__name__)
+
+STATE_VERSION = 1
+_EXAMPLES = {"matrix product": "matrix_product", "heat stencil": "stencil", "a command": "command"}
+_MOST_SWEEPS = 8
+_REDRAW_MS = 200
+_WORKLOAD_SECONDS = 25.0
+
+
+def _example(name: str) -> Problem:
+    return Problem.from_toml(str(resources.files("femtolab.resources") / "tuner" / f"{name}.toml"))
+
+
+def _controls(problem: Problem) -> Controls:
+    return Controls(**{name: getattr(problem, name) for name in Controls.model_fields})
+
+
+class TunerWorkspace(Workspace):
+    panel: TunerPanel
+    view: QTabWidget
+
+    def __init__(self, workbench: Workbench) -> None:
+        super().__init__(workbench)
+        self._problem = _example("matrix_product")  # the last valid one
+        #: Whether the problem came from a file, and the user has yet to agree to what it runs.
+        self._is_foreign = False
+        self.sweeps: list[Shown] = []
+        self.question: QMessageBox | None = None
+        self._is_starting = self._is_stale = False
+        self._restored_axes: list[str] = []
+
+        self.panel = TunerPanel(_controls(self._problem))
+        self.dashboard, self.editor, self.trials = Dashboard(), ProblemEditor(), TrialTable()
+        self.view = QTabWidget(documentMode=True)
+        self.view.addTab(self.editor, "Problem")
+        self.view.addTab(self.dashboard, "Results")
+        self.plots = {"Trials": self.trials}
+
+        self._summarising, self._reviewing = NewestRequest(self), NewestRequest(self)
+        self._reading, self._exporting = JobRunner(self), JobRunner(self)
+        self._summarising.result.connect(self._draw)
+        self._reviewing.result.connect(self._show_review)
+        self._reading.result.connect(self._show_sweeps)
+        self._timer = QTimer(self, interval=_REDRAW_MS)
+        self._timer.timeout.connect(self._refresh)
+        for signal in (self.dashboard.axes_changed, self.trials.sort_changed, self.panel.overlay_box.toggled):
+            signal.connect(self._redraw)
+        self.panel.form.changed.connect(self._take_edit)
+        self.editor.edited.connect(self._take_edit)
+        self.editor.kernel_chosen.connect(self._choose_kernel)
+        self.panel.shown.connect(self._offer_problems)
+        self.panel.problem_chosen.connect(self.set_problem)
+        self.panel.apply_button.clicked.connect(self._apply)
+        self.panel.export_menu.triggered.connect(self._export)
+        self.job.ended.connect(self._redraw)
+        self._offer_problems()
+        self.set_problem(self._problem)
+        self.panel.name_problem("Example: matrix product")
+        self._redraw()
+
+    # The problem
+
+    def problem(self) -> Problem:
+        """As it is typed now; raises `InputError` if it is invalid."""
+        controls, tables = self.panel.form.value(), self.editor.value()
+        if not isinstance(controls.target, SourceTarget):
+            tables["arguments"] = []
+        return Problem.from_dict(dict(controls) | tables | {"title": self._problem.title})
+
+    def set_problem(self, problem: Problem, is_foreign: bool = False) -> None:
+        self._problem, self._is_foreign = problem, is_foreign
+        self.editor.set_value(problem)
+        self.panel.form.set_value(_controls(problem))
+
+    def _take_edit(self) -> None:
+        self.panel.name_problem("")
+        target = self.panel.form.last_valid.target
+        self.editor.allow(not isinstance(target, OfferedWorkload), isinstance(target, SourceTarget))
+        try:
+            self._problem = self.problem()
+        except InputError as error:
+            self._reviewing.submit(partial(Review, str(error), True, [], ""))
+        else:
+            self._reviewing.submit(partial(review, self._problem))
+
+    def _show_review(self, found: Review) -> None:
+        self.editor.say(found.note, found.is_error)
+        if found.kernels or not found.is_error:
+            self.editor.offer_kernels(found.kernels, found.kernel)
+
+    def _choose_kernel(self, name: str) -> None:
+        problem = self._problem
+        if isinstance(problem.target, KernelTarget):
+            arguments = kernels_in(problem.target.file, problem.target.problem_size)[name]
+            changed = problem.replace(
+                target=problem.target.replace(name=name), arguments=arguments, title=name
+            )
+            self.set_problem(changed, self._is_foreign)
+
+    def _offer_problems(self) -> None:
+        offers: dict[str, Callable[[], Problem]] = {}
+        offers |= {f"Example: {title}": partial(_example, name) for title, name in _EXAMPLES.items()}
+        titles = {offer.name: offer.title for offer in self.workbench.registry.collect("femtolab_workspaces")}
+        for name, workspace in self.workbench.open_workspaces().items():
+            if type(workspace).workload is not Workspace.workload:
+                title = f"Open in {titles.get(name, name)}"
+                offers[title] = partial(workload_problem, name, _WORKLOAD_SECONDS, current=True)
+        for offer in self.workbench.registry.collect("femtolab_workloads"):
+            offers[f"Typical: {offer.title}"] = partial(workload_problem, offer.name, _WORKLOAD_SECONDS)
+        self.panel.offer(offers)
+
+    def open(self, path: Path) -> None:
+        if self.job.active:
+            raise InputError("Stop the sweep before you open another file in the tuner.")
+        problem = load_problem(path)
+        self.set_problem(problem, is_foreign=True)
+        self.view.setCurrentWidget(self.editor)
+        if isinstance(problem.target, Replay) and kind_of(path) in ("results", "recorded"):
+            self.view.setCurrentWidget(self.dashboard)
+            self._reading.start(read_sweeps([path]))
+
+    # Running
+
+    def make_job(self) -> Iterator[Shown] | None:
+        problem, workload = self.problem(), None
+        if self._is_foreign and problem.programs():
+            self._ask_consent(problem.programs())
+            return None
+        if isinstance(problem.target, OfferedWorkload) and problem.target.current:
+            workspace = self.workbench.open_workspaces().get(problem.target.name)
+            if workspace is None or (workload := workspace.workload()) is None:
+                raise InputError(f"The workspace '{problem.target.name}' has nothing open to tune.")
+        self._reading.cancel()
+        self._is_starting = True
+        self.view.setCurrentWidget(self.dashboard)
+        return run_sweep(problem, self.workbench.device, workload, self.panel.resume_box.isChecked())
+
+    def ends_step(self, result: Shown) -> bool:
+        return result.has_new_trial
+
+    def _ask_consent(self, programs: list[str]) -> None:
+        box = self.question = QMessageBox(self.view, textFormat=Qt.TextFormat.PlainText)
+        box.setWindowTitle("Run this?")
+        box.setIcon(QMessageBox.Icon.Warning)
+        box.setText(
+            "\n".join(["This problem came from a file. It would run, with your rights:", "", *programs])
+        )
+        box.setStandardButtons(QMessageBox.StandardButton.Yes | QMessageBox.StandardButton.No)
+        box.setDefaultButton(QMessageBox.StandardButton.No)
+        box.finished.connect(partial(self._take_answer, programs))
+        box.open()
+
+    def _take_answer(self, programs: list[str], answer: int) -> None:
+        if self.question:
+            self.question.deleteLater()
+        self.question = None
+        if answer == QMessageBox.StandardButton.Yes and programs == self.problem().programs():
+            self._is_foreign = False
+            if (job := self.make_job()) is not None:
+                self.job.start(job)
+
+    def show_result(self, result: Shown) -> None:
+        if self._is_starting:
+            self._is_starting = False
+            self._show_sweeps([result])
+        else:
+            self.sweeps[-1] = result
+            self._is_stale = True
+
+    # Drawing
+
+    @property
+    def is_drawing(self) -> bool:
+        """Whether the plots and the table have yet to catch up with the results."""
+        return self._is_stale or self._reading.active or self._summarising.busy or self.dashboard.is_drawing
+
+    def _show_sweeps(self, added: list[Shown]) -> None:
+        paths = [shown.path for shown in added]
+        self.sweeps = [*(shown for shown in self.sweeps if shown.path not in paths), *added][-_MOST_SWEEPS:]
+        self.trials.start_over(added[-1].results.setup.maximise)
+        self._redraw()
+
+    def _redraw(self) -> None:
+        self._is_stale = True
+        self._timer.start()
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if not self._is_stale:
+            if not self.job.active:
+                self._timer.stop()
+            return
+        if self._summarising.busy or self.dashboard.is_drawing:
+            return
+        self._is_stale = False
+        sweeps = [shown.results for shown in self.sweeps[0 if self.panel.overlay_box.isChecked() else -1 :]]
+        current = sweeps[-1] if sweeps else None
+        summarise = self.dashboard.prepare(sweeps, self._restored_axes if sweeps else [])
+        self._restored_axes = [] if sweeps else self._restored_axes
+        sort = self.trials.prepare(current)
+        self._summarising.submit(lambda: (current, summarise(), sort()))
+
+    def _draw(self, prepared: Any) -> None:
+        results, drawing, order = prepared
+        self.dashboard.draw(drawing)
+        self.trials.draw(results, order)
+        self.panel.say("Run starts a sweep." if results is None else results.summary())
+        self.panel.apply_button.setEnabled(results is not None and results.best is not None)
+        self.panel.export_button.setEnabled(results is not None)
+
+    # The winner
+
+    def _apply(self) -> None:
+        shown = self.sweeps[-1]
+        results = shown.results
+        if shown.plan and (plan := verdict(results, results.progress).best):
+            remember_plan(*shown.plan, plan)
+            for workspace in self.workbench.open_workspaces().values():
+                workspace.plan_changed()
+            kept = "No plan clearly beats the default. " * (plan == results.setup.default)
+            log.info("%sFrom now on %s uses %s", kept, results.setup.title, describe(plan))
+        elif results.best:
+            values = self._problem.values()
+            if values.keys() == results.best.keys() and all(results.best[n] in v for n, v in values.items()):
+                self.set_problem(self._problem.replace(default=results.best), self._is_foreign)
+            QGuiApplication.clipboard().setText(results.flags())
+            log.info("Copied to the clipboard: %s", results.flags())
+
+    def _export(self, action: QAction) -> None:
+        name, results = action.data(), self.sweeps[-1].results
+        title, suffix = FORMATS[name]
+        if path := ask_save_path(self.panel, f"Export: {title}", f"results{suffix}", f"{title} (*{suffix})"):
+
+            def write() -> Iterator[None]:
+                export(results, path, name)
+                log.info("Saved %s", path)
+                yield
+
+            self._exporting.start(write())
+
+    # Stored state
+
+    def script(self) -> str | None:
+        problem = self.problem()
+        if isinstance(problem.target, OfferedWorkload) and problem.target.current:
+            return None
+        settings = pprint.pformat(problem.to_dict(), width=100, sort_dicts=False)
+        return (
+            "from femtolab.plugins.tuner import Problem, tune\n\n"
+            f"problem = Problem.from_dict(\n{settings}\n)\n"
+            f"results = tune(problem, device={self.workbench.device.name!r})\n"
+            "print(results.summary())\n"
+        )
+
+    def settings_toml(self) -> str:
+        return self.problem().to_toml()
+
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys([*self._problem.files(), *self._stored_sweeps()]))
+
+    def _stored_sweeps(self) -> list[Path]:
+        shown = self.sweeps[0 if self.panel.overlay_box.isChecked() else -1 :]
+        return [sweep.path for sweep in shown if len(sweep.results)]
+
+    def save_state(self) -> dict[str, Any]:
+        return {
+            "version": STATE_VERSION,
+            "example": self.panel.problem_box.currentText(),
+            "problem": self._problem.to_dict(),
+            "sweeps": list(map(str, self._stored_sweeps())),
+            "axes": self.dashboard.choices(),
+            "tab": self.view.currentIndex(),
+            "overlay": self.panel.overlay_box.isChecked(),
+            "resume": self.panel.resume_box.isChecked(),
+        }
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        if state.get("version", STATE_VERSION) > STATE_VERSION:
+            raise InputError("The tuner's part of this session needs a newer femtolab.")
+        self.job.close()
+        self.sweeps = []
+        if "problem" in state:
+            self.set_problem(Problem.from_dict(state["problem"]), is_foreign=True)
+        if state.get("example"):  # it lies elsewhere in another installation
+            self.panel.problem_box.setCurrentText(state["example"])
+        self.panel.overlay_box.setChecked(state.get("overlay", False))
+        self.panel.resume_box.setChecked(state.get("resume", True))
+        self.view.setCurrentIndex(state.get("tab", 0))
+        self._restored_axes = list(state.get("axes", []))
+        if paths := [path for path in map(Path, state.get("sweeps", [])) if path.exists()]:
+            self._reading.start(read_sweeps(paths))
+        self._redraw()
+
+    def close(self) -> None:
+        self._timer.stop()
+        for worker in (self._summarising, self._reviewing, self._reading, self._exporting):
+            worker.close()
+        super().close()

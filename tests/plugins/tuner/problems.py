@@ -1,0 +1,55 @@
+"""Small problems for the tests."""
+
+import itertools
+import time
+
+from femtolab.compute.workloads import PlanKey, Workload, WrongResult
+from femtolab.plugins.tuner import Problem
+from femtolab.plugins.tuner.trials.bench import Surroundings
+
+QUICK = {"repeats": 1, "warm_up": 0, "finalists": 0}
+
+
+def bowl(x, y):
+    return 1 + (x - 5) ** 2 + 2 * (y - 3) ** 2
+
+
+def write_bowl(path, side=8):
+    """A recorded space with its optimum at x = 5, y = 3, and failures where x = 0."""
+    rows = [f"{x},{y},{bowl(x, y) if x else ''}" for x, y in itertools.product(range(side), repeat=2)]
+    path.write_text("\n".join(["x,y,time_ms", *rows]) + "\n")
+    return path
+
+
+def python_problem(parameters, **more):
+    return Problem.from_dict(
+        {"target": {"kind": "python"}, "parameters": parameters, "measurement": QUICK} | more
+    )
+
+
+def surroundings(folder, device=None):
+    """For using a bench in the test's own process."""
+    return Surroundings(lambda stage: None, folder, device)
+
+
+class ScriptedWorkload(Workload):
+    """Reports the times that it is given. None is a wrong answer, and "hang" never returns."""
+
+    title = "Scripted"
+
+    def __init__(self, times, default=0):
+        self.times = times
+        self.key = PlanKey("scripted", "source", "size")
+        self.parameters = {"plan": list(range(len(times)))}
+        self.default = {"plan": default}
+
+    def allows(self, plan):
+        return self.times[plan["plan"]] != "forbidden"
+
+    def prepare(self, device, plan):
+        outcome = self.times[plan["plan"]]
+        if outcome is None:
+            raise WrongResult("it differs")
+        if outcome == "hang":
+            time.sleep(200)
+        return lambda: outcome
