@@ -42,6 +42,6 @@ provide_environment() {
         "$python" -m venv "$venv"
     fi
     echo "Installing femtolab into $venv; the first time takes a few minutes." >&2
-    "$venv/bin/pip" install --quiet --no-compile --editable "$2" >&2
+    "$venv/bin/pip" install --quiet --editable "$2" >&2
     cp "$root/pyproject.toml" "$stamp"
 }

@@ -80,7 +80,8 @@ class Device:
     ) -> Program:
         """Build `source` with `defines` as -D options, or take it from the memory or disk cache."""
         flags = [f"-D{k}={int(v) if isinstance(v, bool) else v}" for k, v in (defines or {}).items()]
-        return self._programs.build(source, (*flags, *options))
+        # Some drivers print a count of warnings straight to the terminal.
+        return self._programs.build(source, ("-w", *flags, *options))
 
     def describe(self) -> dict[str, Any]:
         return {

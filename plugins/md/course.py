@@ -2,7 +2,9 @@
 
 import logging
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from femtolab.plugins.md.engine.piece import System
 from femtolab.plugins.md.engine.plan import ComputePlan
 from femtolab.plugins.md.engine.state import State, box_matrices, check_box
 from femtolab.plugins.md.engine.stepper import BlockSpec, Harvest, Stepper
-from femtolab.plugins.md.frame import Box, Frame
+from femtolab.plugins.md.frame import Frame
 from femtolab.plugins.md.integrators.base import Integrator
 from femtolab.plugins.md.protocol import Protocol
 from femtolab.plugins.md.recorder import BlockEnd, FrameBatch, state_in
@@ -109,7 +111,7 @@ class Course:
     def _block(self) -> BlockSpec:
         leg, save, first = self.leg, self.protocol.save, self._stepper.step
         spec = first, first + leg.steps_per_timeblock, self.integrator.dt, leg.first_step, leg.steps
-        return BlockSpec(*spec, save.scalars_every, save.offsets if self.recording else None)
+        return BlockSpec(*spec, save.scalars_every, save.offsets)
 
     @property
     def step(self) -> int:
@@ -136,9 +138,11 @@ class Course:
         self._stepper.begin_block(self._block())
         self.between_blocks = False
 
-    def advance(self, seconds: float) -> Scalars:
+    def advance(self, seconds: float, most_steps: int | None) -> tuple[Scalars, Callable[[], list[Frame]]]:
+        """Gives the new rows, and a function that fetches the new frames."""
         self._present = None
-        harvest = self._stepper.advance(seconds)
+        harvest = self._stepper.advance(seconds, most_steps)
+        frames = partial(self._frames(harvest).as_frames, self.particles)
         scalars = self._record(harvest)
         if self._first_row is not None:
             scalars, self._first_row = Scalars.join([self._first_row, scalars]), None
@@ -148,7 +152,7 @@ class Course:
             self.between_blocks = True
             self._present = {name: float(column[-1]) for name, column in harvest.observables.items()}
             self._enter_stage()
-        return scalars
+        return scalars, frames
 
     def _enter_stage(self) -> None:
         leg = self.protocol.leg_of(self.finished_blocks)
@@ -225,26 +229,7 @@ class Course:
         return dict(self._present)
 
     def snapshot(self) -> Frame:
-        batch, particles = self._frames(self._stepper.look(with_frame=True)), self.particles
-        with_stress = ["stress"] * self._stepper.composition.with_stress
-        elements = batch.download(
-            ["position", "image", "velocity", "force", "potential_energy", *with_stress]
-        )
-        extras = {name: elements[name][0] for name in ("potential_energy", *with_stress)}
-        return Frame(
-            elements["position"][0],
-            Box.centred(batch.edges[0]),
-            particles.types,
-            particles.type_names,
-            self.step,
-            self.time,
-            elements["image"][0],
-            elements["velocity"][0],
-            elements["force"][0],
-            particles.masses,
-            extras | ({} if particles.diameters is None else {"diameter": particles.diameters}),
-            particles.topology,
-        )
+        return self._frames(self._stepper.look(with_frame=True)).as_frames(self.particles)[0]
 
     def for_tuning(self) -> tuple[System, State, BlockSpec]:
         return self._stepper.composition.system, self._stepper.checkpoint.download(), self._block()

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from femtolab.plugins.md.configuration import Configuration
 from femtolab.plugins.md.engine.buffers import Checkpoint, DeviceFrames
 from femtolab.plugins.md.engine.state import State
+from femtolab.plugins.md.frame import Box, Frame
 from femtolab.plugins.md.reports import Scalars
+from femtolab.plugins.md.trajectory.layout import FIELDS
 from femtolab.plugins.md.trajectory.writer import Restart, TrajectoryWriter
 
 _COMMIT_SECONDS = 0.1  # a GPU can finish a block in less time than a commit takes
@@ -36,6 +39,24 @@ class FrameBatch:
                 order = np.array(_STRESS_ORDER)[: self.edges.shape[-1], : self.edges.shape[-1]]
                 self.elements["stress"] = -self.elements["stress"][..., order]
         return self.elements or {}
+
+    def as_frames(self, particles: Configuration) -> list[Frame]:
+        elements = self.download(list(self.on_device.sections) if self.on_device else ())
+        constants = {} if particles.diameters is None else {"diameter": particles.diameters}
+        return [
+            Frame(
+                box=Box.centred(self.edges[k]),
+                types=particles.types,
+                type_names=particles.type_names,
+                step=int(step),
+                time=float(self.times[k]),
+                masses=particles.masses,
+                extras={name: rows[k] for name, rows in elements.items() if name not in FIELDS} | constants,
+                topology=particles.topology,
+                **{field: elements[name][k] for name, field in FIELDS.items()},
+            )
+            for k, step in enumerate(self.steps)
+        ]
 
 
 @dataclass(eq=False)

@@ -1,12 +1,13 @@
 """What a simulation tells its driver. All of it is immutable."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from femtolab.jobs import Progress
+from femtolab.plugins.md.frame import Frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class Burst:
     progress: Progress
     scalars: Scalars  #: the rows that are new
     ends_block: bool
+    #: Fetches the frames that are new on the saving schedule, whether or not the run is recorded.
+    frames: Callable[[], list[Frame]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -116,6 +116,8 @@ class Simulation:
 
     def _attach(self, course: Course) -> None:
         self._course = course
+        #: If set, the most steps in one burst of `run_bursts`, for slow motion.
+        self.burst_steps: int | None = None
         self._lent: Configuration | None = None  # the script's view, and how it was when last updated
         self._as_lent: Configuration | None = None
         self._wanted_integrator: Integrator | None = None
@@ -125,7 +127,7 @@ class Simulation:
 
     # Running
 
-    def run_bursts(self, seconds: float = 0.05) -> Iterator[Burst]:
+    def run_bursts(self, seconds: float = 0.05) -> Generator[Burst, None, None]:
         """Run to the end, yielding about every `seconds`, for progress, snapshots and cancelling."""
         course = self._course
         try:
@@ -134,12 +136,12 @@ class Simulation:
                     self._apply_changes()
                     course.begin_block()
                 first, started = course.step, time.perf_counter()
-                scalars = course.advance(seconds)
+                scalars, frames = course.advance(seconds, self.burst_steps)
                 self._timed_steps += course.step - first
                 self._timed_seconds += time.perf_counter() - started
                 if course.between_blocks:
                     self._end_block()
-                yield Burst(self._progress(), scalars, course.between_blocks)
+                yield Burst(self._progress(), scalars, course.between_blocks, frames)
         except (SimulationError, KeyboardInterrupt):
             course.go_back_to_block_start()
             raise
@@ -149,7 +151,7 @@ class Simulation:
     def run_timeblocks(self) -> Iterator[Timeblock]:
         """Run to the end, yielding after each block. Leave the loop and call it again to go on."""
         parts: list[Scalars] = []
-        with closing(self.run_bursts()) as bursts:  # type: ignore[type-var]
+        with closing(self.run_bursts()) as bursts:
             for burst in bursts:
                 parts.append(burst.scalars)
                 if burst.ends_block:

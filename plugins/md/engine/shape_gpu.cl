@@ -19,7 +19,9 @@ INLINE uint4 read_once(global const uint4 *from)
 
 INLINE Others as_others(fixed4 at)
 {
-    const Others others = {at.x, at.y, at.z, at.w};
+    // NVIDIA's assembler splits a load whose last word is unused in two, which doubles the cost of a gather.
+    // With one type that word is 0, and adding it is free.
+    const Others others = {at.x, at.y, at.z + (FEW_TYPES == 1 ? at.w : 0), at.w};
     return others;
 }
 
@@ -42,7 +44,8 @@ INLINE void build_list(const World *w, uint slot, uint id, fixed4 at)
             for (; next < end; next += LANES) {
                 const uint other = next >= run.wrap_at ? next - run.wrap_by : next;
                 const Others others = as_others(all[other]);
-                if (separations(scale, at, &others).r2 < range2 && other != slot && !is_excluded(w, id, other)) {
+                const bool counts = other != slot && (FEW_TYPES == 1 || others.type != NO_SLOT);  // as above
+                if ((separations(scale, at, &others).r2 < range2 & counts) && !is_excluded(w, id, other)) {
                     word = (uint4)(word.yzw, other);
                     if (++found % 4 == 0 && found <= capacity) list[(found - 4) * 8] = word;
                 }

@@ -104,12 +104,13 @@ class Stepper:
         duty = Duty.STOP | Duty.PEEK | Duty.ROW | (Duty.FRAME if with_frame else 0)
         return self._carry_out(np.array([self.step]), np.array([duty], np.uint32))
 
-    def advance(self, seconds: float) -> Harvest:
-        """Go on for about this long. At the block's end, the velocities come on step and `checkpoint` moves up."""
+    def advance(self, seconds: float, most_steps: int | None = None) -> Harvest:
+        """Go on for about this long. A block's end brings the velocities on step and moves `checkpoint`."""
         first, started = self.step, time.perf_counter()
         wanted = int(min(max(seconds * self._steps_per_second, 1), 2**30))
         left = self._block.last - first
-        harvest = self._carry_out(*self._agenda(first + (left if left < 1.3 * wanted else wanted)))
+        steps = min(left if left < 1.3 * wanted else wanted, most_steps or left)
+        harvest = self._carry_out(*self._agenda(first + steps))
         measured = (self.step - first) / (time.perf_counter() - started)
         self._steps_per_second = min(measured, 16 * self._steps_per_second)
         if self.at_block_end:
