@@ -87,7 +87,7 @@ class Levels:
         low, high = self._scaled(self.low), self._scaled(self.high)
         # Float32 is twice as fast, and serves unless the limits are extreme or nearly equal.
         plain = max(1e-30, 1e-3 * abs(low)) < high - low < 1e30 and np.can_cast(given.dtype, np.float32)
-        places = np.array(given, np.float32 if plain else np.float64)
+        places: NDArray[Any] = np.array(given, np.float32 if plain else np.float64)
         with np.errstate(all="ignore"):
             if self.logarithmic:
                 np.log2(np.maximum(places, 0, out=places), out=places)

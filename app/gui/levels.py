@@ -58,9 +58,11 @@ class LevelsControl(QWidget):
         self.bar = LevelsBar(colours)
         self.bar.dragged.connect(self._lock)
         self.bar.double_clicked.connect(partial(self._edit, mode="minmax"))
-        self.log_box = QCheckBox("Log", toolTip="Logarithmic scale; zero and below get the lowest level")
+        self.log_box = QCheckBox("Log")
+        self.log_box.setToolTip("Logarithmic scale; zero and below get the lowest level")
         self.log_box.clicked.connect(self._choose_scale)
-        self.options = QToolButton(text="More", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.options = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.options.setText("More")
         self.options.setToolTip("Which frames set the limits" + (", and the colour map" if colours else ""))
         self.options.setMenu(QMenu(self.options))
         self._choices = {"scope": self._add_choices("scope", _SCOPES)}
@@ -69,7 +71,9 @@ class LevelsControl(QWidget):
         self.nonfinite_label, self.problem = theme.plain_label(), theme.plain_label()
         self.nonfinite_label.setToolTip("Values that are NaN or infinite")
         if colours:
-            self.nonfinite_label.setStyleSheet(f"QLabel {{ border-left: 12px solid rgb{NAN_COLOUR[:3]}; }}")
+            self.nonfinite_label.setStyleSheet(
+                f"QLabel {{ border: 0; padding-left: 2px; border-left: 12px solid rgb{NAN_COLOUR[:3]}; }}"
+            )
         self.problem.hide()
         self._lay_out()
         self.refresh()

@@ -103,4 +103,3 @@ def survey_job(array: StoredArray, view: View, model: LevelsModel, device: Devic
     frames = Frames(array, view, Reducer(device), with_percentiles=model.settings.mode == "percentiles")
     for _ in model.survey(frames, Reducer(device)):
         yield frames.reader.progress
-    yield Finding(array)

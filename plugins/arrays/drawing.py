@@ -31,6 +31,7 @@ class Window:
 class Drawing:
     picture: Picture
     levels: Levels
+    region: tuple[range, range] | None
     statistics: Statistics | None  #: of the region if there is one; None for a region of an overview
     pixels: NDArray[np.uint8] | None = None
     corner_and_size: tuple[float, float, float, float] = (0, 0, 1, 1)
@@ -55,7 +56,7 @@ class Artist:
         left = picture.columns.start + columns.start * picture.steps[1]
         if not picture.view.is_image:
             x, curves = _envelope(picture, columns, column_step)
-            return Drawing(picture, levels, statistics, x=left + x, curves=curves)
+            return Drawing(picture, levels, region, statistics, x=left + x, curves=curves)
         rows, row_step = _visible(picture.rows, picture.steps[0], window.y, window.height)
         steps, top = (row_step, column_step), picture.rows.start + rows.start * picture.steps[0]
         values = picture.values[rows, columns]
@@ -65,7 +66,7 @@ class Artist:
         else:
             pixels = hues(sampled(picture.phases[rows, columns], steps), levels.fractions(values))
         height, width = (n * s * t for n, s, t in zip(values.shape, steps, picture.steps, strict=True))
-        return Drawing(picture, levels, statistics, pixels, (left - 0.5, top - 0.5, width, height))
+        return Drawing(picture, levels, region, statistics, pixels, (left - 0.5, top - 0.5, width, height))
 
     def _levels(self, picture: Picture, model: LevelsModel) -> Levels:
         state = model, model.settings, model.needs_survey

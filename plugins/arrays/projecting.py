@@ -46,7 +46,7 @@ def projected(
     counts = np.zeros(result.shape, np.min_scalar_type(regions.size_of(region)) if is_mean else bool)
     for block, values in reader.blocks(region):
         place = tuple(range(1) if axis in axes else indices for axis, indices in enumerate(block))
-        index = (*regions.slices(place, target), ...)
+        index = regions.slices(place, target) or ...
         values = part_of(values, part)
         if not axes:
             result[index] = values

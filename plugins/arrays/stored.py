@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 from numpy.typing import NDArray
 
@@ -64,7 +65,7 @@ class StoredArray(ABC):
             if recent[1].shape != regions.shape_of(around):
                 raise InputError(f"{self.label} has changed its shape. Open the file again.")
             self._recent = recent if around != region else None
-        return recent[1][(*regions.slices(region, recent[0]), ...)]
+        return recent[1][regions.slices(region, recent[0]) or ...]
 
     def blocks(self, region: Region) -> Iterator[Region]:
         """Parts of `region` that are efficient to read, and small enough to compute on."""
@@ -88,7 +89,7 @@ def describe_type(dtype: np.dtype) -> str:
         return dtype.name
     if dtype.names:
         return f"records ({', '.join(dtype.names[:8])}{', …' if len(dtype.names) > 8 else ''})"
-    is_text = dtype.kind in "SUT" or (dtype.metadata or {}).get("vlen") in (str, bytes)
+    is_text = dtype.kind in "SUT" or h5py.check_string_dtype(dtype) is not None
     return (
         "text" if is_text else {"O": "objects", "M": "dates", "m": "durations"}.get(dtype.kind, "raw bytes")
     )

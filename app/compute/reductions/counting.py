@@ -58,7 +58,7 @@ class Counter:
 
     def _zeros(self, cells: int) -> cl_array.Array:
         buffer = self._launcher.allocate(8 * self.layout.outputs * cells)
-        cl.enqueue_fill_buffer(self._launcher.queue, buffer, np.int32(0), 0, buffer.size)
+        cl.enqueue_fill_buffer(self._launcher.queue, buffer, np.zeros(1, np.int32), 0, buffer.size)
         return cl_array.Array(self._launcher.queue, (self.layout.outputs, cells), np.int64, data=buffer)
 
     def _count(self, view: View, cells: int, *parameters: Any) -> cl_array.Array:

@@ -74,11 +74,11 @@ class Fold:
         self._record = struct.Struct("".join(slots))
         self._landing = launcher.landing[: self._record.size]
 
-    def launch(self, view: View, centres: cl_array.Array | None = None) -> None:
+    def launch(self, view: View, centres: cl.Buffer | None = None) -> None:
         self._reduce.set_arg(0, view.buffer)
         self._reduce.set_arg(1, _pack_long(view.offset))
         if centres is not None:
-            self._reduce.set_arg(3, centres.data)
+            self._reduce.set_arg(3, centres)
         cl.enqueue_nd_range_kernel(self._queue, self._reduce, *self._reduce_range)
         if self._gather_range:
             cl.enqueue_nd_range_kernel(self._queue, self._gather, *self._gather_range)
@@ -94,11 +94,9 @@ class Fold:
         )
 
     def to_device(self, field: str) -> cl_array.Array:
-        array = cl_array.empty(self._queue, self.outputs, self._fields[field])
-        cl.enqueue_copy(
-            self._queue, array.data, self._results, src_offset=self._start(field), byte_count=array.nbytes
-        )
-        return array
+        copy = self._launcher.allocate(self.outputs * self._fields[field].itemsize)
+        cl.enqueue_copy(self._queue, copy, self._results, src_offset=self._start(field), byte_count=copy.size)
+        return cl_array.Array(self._queue, (self.outputs,), self._fields[field], data=copy)
 
     def _start(self, field: str) -> int:
         return 8 * self.outputs * list(self._fields).index(field)

@@ -47,8 +47,10 @@ class Launcher:
         self.landing: Any = np.empty(_LANDING_BYTES, np.uint8)
         if device.is_gpu:  # a read into pinned memory returns a few microseconds sooner
             pinned = cl.Buffer(device.context, cl.mem_flags.ALLOC_HOST_PTR, _LANDING_BYTES)
-            access = cl.map_flags.READ | cl.map_flags.WRITE
-            self.landing = cl.enqueue_map_buffer(queue, pinned, access, 0, (_LANDING_BYTES,), np.uint8)[0]
+            access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+            self.landing = cl.enqueue_map_buffer(
+                queue, pinned, access, 0, (_LANDING_BYTES,), self.landing.dtype
+            )[0]
 
     def plan(self, operation: str, dtype: np.dtype, size: int) -> LaunchPlan:
         if self._plan is None and operation == "summary":

@@ -32,7 +32,9 @@ class DeviceReductions:
         fold = self._prepared.get(key) or self._keep(
             key, Fold(self.launcher, operation, view, axes, absolute)
         )
-        centres = self.fold("sums", view, axes).to_device("mean") if operation == "variance" else None
+        centres: Any = (
+            self.fold("sums", view, axes).to_device("mean").data if operation == "variance" else None
+        )
         fold.launch(view, centres)
         return fold
 

@@ -179,7 +179,7 @@ class Reducer:
             if as_numbers:
                 return read_numbers(fold), fold.length
             read = leave_on_device if on_device else read_array
-            found = {field: read(fold, field, source.dtype) for field in fields}
+            found: dict[str, Any] = {field: read(fold, field, source.dtype) for field in fields}
             self._release(source)
         else:
             every = getattr(on_host, operation)(source, axes)
@@ -272,7 +272,7 @@ def checked_axes(axis: Axis, dimensions: int) -> Axes:
     if axis is None:
         return tuple(range(dimensions))
     try:
-        return tuple(sorted(normalize_axis_tuple(axis, dimensions)))  # type: ignore[arg-type]
+        return tuple(sorted(normalize_axis_tuple(axis, dimensions)))
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot reduce along axis {axis!r}: {error}.") from None
 

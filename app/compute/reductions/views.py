@@ -55,15 +55,15 @@ def image_to_array(image: cl.Image, queue: cl.CommandQueue) -> cl_array.Array:
     """A copy on the device, shaped ([depth or layer,] [height,] width[, channels]), of the stored values."""
     if image.context != queue.context:
         raise InputError("The image is in another OpenCL context. Make it in `device.context`.")
-    channel_type = cl.channel_type.to_string(image.format.channel_data_type)
-    if channel_type not in _CHANNEL_TYPES:
-        raise InputError(f"Images with packed channels ({channel_type}) cannot be reduced.")
-    dtype = np.dtype(_CHANNEL_TYPES[channel_type])
+    types = {getattr(cl.channel_type, name): dtype for name, dtype in _CHANNEL_TYPES.items()}
+    if image.format.channel_data_type not in types:
+        raise InputError(f"Images with packed channels cannot be reduced, and this one is {image.format}.")
+    dtype = np.dtype(types[image.format.channel_data_type])
     sizes: Any = (image.width, image.height, image.depth, image.get_image_info(cl.image_info.ARRAY_SIZE))
     region = tuple(size for size in sizes if size)
     channels = image.element_size // dtype.itemsize
     array = cl_array.empty(queue, region[::-1] + ((channels,) if channels > 1 else ()), dtype)
-    cl.enqueue_copy(queue, array.data, image, offset=0, origin=(0,) * len(region), region=region)
+    cl.enqueue_copy(queue, array.data, image, offset=0, origin=(0,) * len(region), region=region)  # type: ignore[call-overload]
     return array
 
 

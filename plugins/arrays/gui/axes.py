@@ -48,8 +48,12 @@ class AxisRow:
         if isinstance(choices, QStandardItemModel):
             choices.item(self.role.findData("curves")).setEnabled(size <= MAX_CURVES)
         last = min(max(size - 1, 0), MAX_FRAMES)
-        self.slider = QSlider(Qt.Orientation.Horizontal, minimum=0, maximum=last)
-        self.index = QSpinBox(maximum=last, keyboardTracking=False, toolTip=f"0 to {last}")
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setMinimum(0)
+        self.slider.setMaximum(last)
+        self.index = QSpinBox(maximum=last)
+        self.index.setKeyboardTracking(False)
+        self.index.setToolTip(f"0 to {last}")
         self.index.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
         self.index.valueChanged.connect(self.slider.setValue)
 

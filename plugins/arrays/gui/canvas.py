@@ -1,6 +1,7 @@
 """The plot that shows an image or curves, with a region and the value under the cursor."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -99,11 +100,10 @@ class Canvas(LivePlot):
         if self.picture is None or not self._has_region:
             return None
         if not self.picture.view.is_image:
-            return self.picture.rows, _covered(*self.band.getRegion(), self.picture.columns)
+            return self.picture.rows, _covered(self.band.getRegion(), self.picture.columns)
         (left, top), (width, height) = self.box.pos(), self.box.size()
-        return _covered(top, top + height, self.picture.rows), _covered(
-            left, left + width, self.picture.columns
-        )
+        rows, columns = self.picture.rows, self.picture.columns
+        return _covered((top, top + height), rows), _covered((left, left + width), columns)
 
     def show_region(self, shown: bool, region: tuple[range, range] | None = None) -> None:
         """By default it covers the middle of what is in view."""
@@ -115,8 +115,8 @@ class Canvas(LivePlot):
             return
         x, y = self.getViewBox().viewRange()
         rows, columns = region or (
-            _middle(_covered(*y, picture.rows)),
-            _middle(_covered(*x, picture.columns)),
+            _middle(_covered(y, picture.rows)),
+            _middle(_covered(x, picture.columns)),
         )
         with QSignalBlocker(self.box), QSignalBlocker(self.band):
             self.box.setPos((columns.start - 0.5, rows.start - 0.5))
@@ -166,8 +166,10 @@ class Canvas(LivePlot):
         x, y = (f"Axis {picture.view.axis(role)} (index)" for role in ("x", "y"))
         self.set_labels(x if "x" in picture.view.roles else "", y if is_image else "Value")
         self.disableAutoRange()
-        self.show_everything()
+        with QSignalBlocker(self):
+            self.show_everything()
         self.show_region(self._has_region)
+        self.window_changed.emit()
 
     def _snap_region(self) -> None:
         self.show_region(self._has_region, self.region())
@@ -209,7 +211,8 @@ def _edges(indices: range) -> tuple[float, float]:
     return indices.start - 0.5, indices.stop - 0.5
 
 
-def _covered(low: float, high: float, indices: range) -> range:
+def _covered(ends: Sequence[float], indices: range) -> range:
+    low, high = ends
     start = int(np.clip(round(low + 0.5), indices.start, indices.stop - 1))
     return range(start, int(np.clip(round(high + 0.5), start + 1, indices.stop)))
 

@@ -14,6 +14,7 @@ from femtolab.plugins.arrays.gui.canvas import Canvas
 from femtolab.plugins.arrays.pictures import Picture
 from femtolab.plugins.arrays.view import View
 
+INVITATION = "Open an HDF5 or .npy file, or drop one here."
 _PHASE_LEVELS = LevelSettings(mode="locked", low=-math.pi, high=math.pi, colour_map="cyclic")
 
 
@@ -23,7 +24,7 @@ class Display(QStackedWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.message = theme.plain_label("Open an HDF5 or .npy file, or drop one here.")
+        self.message = theme.plain_label(INVITATION)
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.message.setMargin(40)
         self.canvas = Canvas()
@@ -77,8 +78,11 @@ class Display(QStackedWidget):
             control.setVisible(control is current)
         current.set_title(quantity)
         current.refresh()
-        self.note.setText(_overview_note(drawing.picture))
-        self.note.setVisible(drawing.picture.is_overview)
+        notes = [_overview_note(drawing.picture)] if drawing.picture.is_overview else []
+        if current.model.needs_survey and "frames" in drawing.picture.view.roles:
+            notes.append("Until all frames have been read, the limits cover those shown so far.")
+        self.note.setText(" ".join(notes))
+        self.note.setVisible(bool(notes))
         self.setCurrentWidget(self._page)
         self.canvas.show_drawing(drawing)
 

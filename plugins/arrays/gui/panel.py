@@ -40,7 +40,8 @@ class StatisticsTable(QTreeWidget):
     SHOWN, DATASET = 1, 2
 
     def __init__(self) -> None:
-        super().__init__(columnCount=3, rootIsDecorated=False)
+        super().__init__(columnCount=3)
+        self.setRootIsDecorated(False)
         self.setHeaderLabels(["", "Shown", "Dataset"])
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
@@ -69,14 +70,19 @@ class ArraysPanel(QScrollArea):
     def __init__(self) -> None:
         super().__init__(widgetResizable=True)
         self.setFrameShape(QFrame.Shape.NoFrame)
-        self.path_field = QLineEdit(placeholderText="Dataset", toolTip="The dataset's path in the file")
+        self.path_field = QLineEdit(placeholderText="Dataset")
+        self.path_field.setToolTip("The dataset's path in the file")
         self.tree = DatasetTree()
         self.axes = AxesForm()
-        self.region_box = QCheckBox("Region", toolTip="Statistics of a part that you drag and resize")
-        self.crop_button = QPushButton("Crop to it", toolTip="Read only the region, at full resolution")
-        self.whole_button = QPushButton("Show all", toolTip="Undo cropping and zooming")
+        self.region_box = QCheckBox("Region")
+        self.region_box.setToolTip("Statistics of a part that you drag and resize")
+        self.crop_button = QPushButton("Crop to it")
+        self.crop_button.setToolTip("Read only the region, at full resolution")
+        self.whole_button = QPushButton("Show all")
+        self.whole_button.setToolTip("Undo cropping and zooming")
         self.statistics = StatisticsTable()
-        self.attributes = QTreeWidget(columnCount=2, rootIsDecorated=False)
+        self.attributes = QTreeWidget(columnCount=2)
+        self.attributes.setRootIsDecorated(False)
         self.attributes.setHeaderLabels(["Name", "Value"])
         self.tabs = QTabWidget()
         self.tabs.addTab(self.statistics, "Statistics")
@@ -84,9 +90,8 @@ class ArraysPanel(QScrollArea):
         self.tabs.setFixedHeight(
             self.statistics.sizeHintForRow(0) * len(_STATISTICS) + 4 * self.fontMetrics().height() + 8
         )
-        self.tune_button = QPushButton(
-            "Tune", toolTip="Find the fastest range kernel for frames like this one"
-        )
+        self.tune_button = QPushButton("Tune")
+        self.tune_button.setToolTip("Find the fastest range kernel for frames like this one")
 
         content = QWidget()
         column = QVBoxLayout(content)

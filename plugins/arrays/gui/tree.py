@@ -4,7 +4,7 @@ import html
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from femtolab.gui.runners import NewestRequest
@@ -19,7 +19,9 @@ class DatasetTree(QTreeWidget):
     chosen = Signal(str)
 
     def __init__(self) -> None:
-        super().__init__(columnCount=2, uniformRowHeights=True, indentation=14)
+        super().__init__(columnCount=2)
+        self.setUniformRowHeights(True)
+        self.setIndentation(14)
         self.setHeaderLabels(["Name", "Shape and type"])
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
         self.setColumnWidth(0, 135)
@@ -36,14 +38,16 @@ class DatasetTree(QTreeWidget):
 
     def show_file(self, path: Path, only: Entry | None = None) -> None:
         """`only` is the one array of a file that has no groups."""
-        self._path, self._wanted = path, None
-        self.blockSignals(True)
-        self.clear()
-        self.blockSignals(False)
-        self.items, self._unlisted, self._asked = {}, set(), set()
+        self.forget()
+        self._path = path
         root = self._make_item(only or Entry("/", is_group=True), path.name)
         self.addTopLevelItem(root)
         root.setExpanded(True)
+
+    def forget(self) -> None:
+        with QSignalBlocker(self):
+            self.clear()
+        self.items, self._unlisted, self._asked, self._wanted = {}, set(), set(), None
 
     def reveal(self, name: str) -> None:
         """Open the groups down to `name` and mark it, without `chosen`."""

@@ -16,7 +16,7 @@ from femtolab.gui.workspace import Workbench, Workspace
 from femtolab.plugins.arrays import browsing, files
 from femtolab.plugins.arrays.browsing import Finding, Selection
 from femtolab.plugins.arrays.drawing import Artist, Drawing
-from femtolab.plugins.arrays.gui.display import Display
+from femtolab.plugins.arrays.gui.display import INVITATION, Display
 from femtolab.plugins.arrays.gui.panel import ArraysPanel, StatisticsTable
 from femtolab.plugins.arrays.pictures import Picture
 from femtolab.plugins.arrays.stored import StoredArray
@@ -54,6 +54,7 @@ class ArraysWorkspace(Workspace):
         self._picture: Picture | None = None
         self._artist = Artist(Reducer(workbench.device))
         self._background: tuple[Any, ...] | None = None  # what the last job that started by itself is for
+        self._may_survey = True  # false once one has started, so that a cancelled one does not come back
         self._region_found: tuple[View, Statistics] | None = None
         self._unapplied: dict[str, Any] = {}  # restored state that waits for its file, dataset or picture
         self._selecting, self._drawing = NewestRequest(self), NewestRequest(self)
@@ -69,6 +70,8 @@ class ArraysWorkspace(Workspace):
         self.panel.whole_button.clicked.connect(self._show_all)
         self.panel.tune_button.clicked.connect(self.tune)
         self.view.outdated.connect(self._redraw)
+        for control in self.view.levels.values():
+            control.changed.connect(self._allow_survey)
         self.view.timeline.frame_changed.connect(self._go_to_frame)
         self.view.timeline.pace_by(self)
         self._enable_controls()
@@ -107,7 +110,8 @@ class ArraysWorkspace(Workspace):
         self.view.timeline.setVisible(axis is not None)
         if self._background != ("picture", view) and self._is_running("picture"):
             self.job.cancel()
-        if not self._is_running("survey", "picture"):
+            self._background = None
+        if not self.job.active:
             self._background = None
         self._redraw()
 
@@ -133,7 +137,6 @@ class ArraysWorkspace(Workspace):
             self.panel.tabs.setCurrentWidget(self.panel.statistics)
         self._picture = result.picture or self._picture
         self._region_found = result.region or self._region_found
-        self._redraw()
 
     def files(self) -> list[Path]:
         state = self.save_state()
@@ -183,8 +186,11 @@ class ArraysWorkspace(Workspace):
             raise InputError("The array viewer's state was saved by a newer femtolab. Upgrade to use it.")
         for kind, control in self.view.levels.items():
             control.restore_state(state.get("levels", {}).get(kind, control.save_state()))
+        self.path, self._unapplied = None, dict(state) if "file" in state else {}
+        self.panel.tree.forget()
+        self._clear(INVITATION)
+        self.panel.region_box.setChecked(False)
         if "file" in state:
-            self._unapplied = dict(state)
             self._open(Path(state["file"]), state.get("dataset"))
 
     def close(self) -> None:
@@ -198,7 +204,7 @@ class ArraysWorkspace(Workspace):
     # From a file to a drawing
 
     def _open(self, path: Path, name: str | None) -> None:
-        only = files.list_arrays(path, 1)[0:1]  # raises if the file is unreadable
+        only = files.list_arrays(path, 1)  # raises if the file is unreadable
         self.path = path
         self._clear(f"Opening {path.name}…")
         self.panel.tree.show_file(path, only[0] if only and not only[0].name else None)
@@ -206,6 +212,7 @@ class ArraysWorkspace(Workspace):
 
     def _clear(self, message: str) -> None:
         self.job.cancel()
+        self.panel.path_field.clear()
         self.selection = self._picture = self._background = self._region_found = None
         self.device_changed()
         self._forget_frames()
@@ -267,13 +274,18 @@ class ArraysWorkspace(Workspace):
         self._show_statistics(array, drawing)
         self._apply_restored_plot()
         model = self.view.levels_for(self.wanted).model
-        if model.needs_survey and "frames" in self.wanted.roles and not self.job.active:
-            purpose = "survey", model.settings.mode, model.settings.percents
-            self._start(purpose, browsing.survey_job(array, self.wanted, model, self.workbench.device))
+        if model.needs_survey and "frames" in self.wanted.roles and self._may_survey and not self.job.active:
+            self._background, self._may_survey = None, False
+            self._start(("survey",), browsing.survey_job(array, self.wanted, model, self.workbench.device))
 
     def _show_statistics(self, array: StoredArray, drawing: Drawing) -> None:
-        statistics, has_region = drawing.statistics, self.view.canvas.region() is not None
-        if statistics is None and has_region:  # an overview does not hold the region's values
+        region = self.view.canvas.region()
+        statistics, has_region = drawing.statistics, region is not None
+        if drawing.region != region:  # another drawing is on its way
+            statistics = None
+        elif (
+            statistics is None and drawing.picture.view == self.wanted
+        ):  # an overview does not hold the region's values
             cropped = self._cropped()
             if self._region_found and self._region_found[0] == cropped:
                 statistics = self._region_found[1]
@@ -294,17 +306,24 @@ class ArraysWorkspace(Workspace):
     def _start(self, purpose: tuple[Any, ...], job: Iterator[Any]) -> None:
         """Once for each purpose, so that a job that the user cancelled does not come back."""
         if purpose != self._background:
+            self._may_survey |= self._is_running("survey")
             self._background = purpose
             self.job.start(job)
 
-    def _is_running(self, *purposes: str) -> bool:
-        return self.job.active and self._background is not None and self._background[0] in purposes
+    def _is_running(self, purpose: str) -> bool:
+        return self.job.active and self._background is not None and self._background[0] == purpose
 
     def _job_ended(self, completed: bool) -> None:
-        if self._background == ("picture", self.wanted) and not (completed or self.job.active):
+        if completed and not self.job.active:
+            self._background, self._may_survey = None, True
+            self._redraw()
+        elif self._background == ("picture", self.wanted) and not self.job.active:
             # The picture on show belongs to other settings.
             self.view.show_message("Reading stopped before the end. Press Run to start it again.")
             self.panel.statistics.fill(StatisticsTable.SHOWN, "Shown", None)
+
+    def _allow_survey(self) -> None:
+        self._may_survey = True
 
     def _has_picture(self) -> bool:
         return self._picture is not None and self._picture.view == self.wanted
@@ -313,6 +332,7 @@ class ArraysWorkspace(Workspace):
         if self._is_running("survey"):
             self.job.cancel()
             self._background = None
+        self._may_survey = True
         for control in self.view.levels.values():
             control.model.reset()
 

@@ -8,7 +8,7 @@ import pyopencl.array as cl_array
 from hypothesis import strategies as st
 
 ALL_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
-GPU_SHAPED = {"group_size": 64, "groups_per_unit": 8, "width": 4, "unroll": 4}
+GPU_SHAPED = {"group_size": 64, "groups_per_unit": 8, "width": 4, "unroll": 2}
 
 
 def random_values(random, shape, dtype, flavour):

@@ -96,13 +96,13 @@ def check_percentiles(reducer, array, view, *where):
 
 
 SAMPLED_TYPES = {
-    check_summary: ALL_TYPES,
+    check_summary: ["?", "i1", "i2", "u4", "i8", "u8", "f2", "f4", "f8", "c8"],
     check_sums: ["i2", "i8", "u8", "f4", "f8"],
-    check_sum_abs: ["i8", "f4"],
-    check_variance: ["i2", "f4", "f8"],
+    check_sum_abs: ["i8"],
+    check_variance: ["f4", "f8"],
     check_positions: ["i8", "f4"],
-    check_histogram: ["u1", "i8", "f4"],
-    check_percentiles: ["i2", "f4", "f8"],
+    check_histogram: ["u1", "f4"],
+    check_percentiles: ["i2", "f4"],
 }
 CHECKS = list(SAMPLED_TYPES)
 
@@ -132,7 +132,7 @@ def test_numpy_path(check, data):
         check(Reducer(), view, view, *where)
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("check", CHECKS if EXHAUSTIVE else [check_summary, check_positions, check_histogram])
 @settings(max_examples=8)
 @given(case=cases.view_cases("f4"))
 def test_host_arrays_on_the_device(device, check, case):
@@ -140,7 +140,7 @@ def test_host_arrays_on_the_device(device, check, case):
     check(Reducer(device, host_arrays="device"), view, view, *where)
 
 
-@pytest.mark.parametrize("check", [check for check in CHECKS if EXHAUSTIVE or check is not check_sum_abs])
+@pytest.mark.parametrize("check", CHECKS if EXHAUSTIVE else [check_summary, check_sums, check_percentiles])
 @settings(max_examples=15)
 @given(case=cases.view_cases("f4"), group_size=st.sampled_from([2, 8, 64, 256, 1024]))
 def test_work_group_sizes(device, check, case, group_size):

@@ -37,6 +37,13 @@ def test_one_bright_pixel_is_always_found(kernels):
     assert kernels.argmax(image) == place
 
 
+def test_repeated_calls_never_see_earlier_partial_results(kernels):
+    array = cl_array.empty(kernels.queue, 2**20, np.float32)
+    for value in range(1, 300):
+        cl.enqueue_fill_buffer(kernels.queue, array.data, np.float32(value), 0, array.nbytes)
+        assert kernels.summary(array) == Summary(value, value, value, 0, 2**20)
+
+
 def test_more_than_two_billion_elements(kernels):
     values = np.zeros(2**31 + 1000, np.uint8)  # untouched pages take no memory
     if values.nbytes + 4096 > kernels.device.cl.max_mem_alloc_size:
