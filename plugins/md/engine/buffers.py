@@ -77,17 +77,22 @@ class Buffers:
         self._real = real = state.velocities.dtype
         self._count = count = len(state.tags)
         self._dtypes = {name: getattr(state, name).dtype for name in _SIDED}
-        self._geometry = geometry
         self._lay_out_frames(composition)
         self.row_width = 4 + len(composition.sums) + len(composition.reported)
 
-        lanes, system = geometry.threads_per_particle, composition.system
-        whole_warps = 32 // lanes
-        self._stride = count + 16  # vector loads run past the last particle
-        self._lists = math.ceil(count * lanes / 32) * 32
+        system = composition.system
+        self._stride = 16 * (count // 16 + 8)  # loads run past the last particle
         cells = count + 4096 if geometry.rebuild == "cells" else 1
-        per_lane = expected_neighbours(system, system.cutoff + geometry.skin) / lanes
-        capacity = self._rounded_capacity(1.12 * per_lane + 1.5 * math.sqrt(per_lane) + geometry.vector_width)
+        neighbours = expected_neighbours(system, system.cutoff + geometry.skin)
+        if geometry.shape == "gpu":
+            in_step = 32 // geometry.threads_per_particle  # the particles of a warp
+            self._lists = 32 * math.ceil(count / in_step)
+            words = neighbours / geometry.threads_per_particle
+        else:
+            in_step = 4
+            self._lists = math.ceil(count / in_step)
+            words = 2 * (neighbours + 40) * 8 / geometry.vector_width  # about half of the lanes hold a pair
+        capacity = _whole_quads(1.12 * words + 1.5 * math.sqrt(words) + 1)
         vector = 4 * real.itemsize
         sizes = {
             "positions": 2 * self._stride * vector,
@@ -116,7 +121,7 @@ class Buffers:
         self.numbers = {
             "count": count,
             "stride": self._stride,
-            "share": math.ceil(count / geometry.work_groups / whole_warps) * whole_warps,
+            "share": math.ceil(count / geometry.work_groups / in_step) * in_step,
             "capacity": capacity,
             "cell_capacity": cells,
             "type_count": len(system.configuration.type_names),
@@ -142,9 +147,9 @@ class Buffers:
             self._dtypes["memory"] = self._real
         tables = {"memory": memory, "exclusions": composition.exclusion_table(), **composition.arrays}
         for name, table in (tables | {"coefficients": composition.coefficient_table()}).items():
-            if table is None or table.size == 0:
-                table = np.zeros(4)
-            data = np.ascontiguousarray(table, self._real if table.dtype.kind == "f" else np.int32)
+            table = np.zeros(0) if table is None else table
+            # The last cluster of slots reads past the last particle.
+            data = np.pad(table.ravel(), (0, 4)).astype(self._real if table.dtype.kind == "f" else np.int32)
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
             self.buffers[name] = cl.Buffer(self._device.context, flags, hostbuf=data)
             self._sizes[name] = data.nbytes
@@ -163,10 +168,6 @@ class Buffers:
             )
             self._frame_bytes += math.prod(shape) * self._real.itemsize
         self.max_frames = min(max(2, _FRAME_BYTES_PER_BURST // self._frame_bytes), MAX_DUTIES // 2)
-
-    def _rounded_capacity(self, entries: float) -> int:
-        unit = 4 if self._geometry.shape == "gpu" else self._geometry.vector_width
-        return (math.floor(entries / unit) + 1) * unit
 
     def _check_fit(self) -> None:
         passing = 2 * (
@@ -195,7 +196,7 @@ class Buffers:
         return int(value[0])
 
     def grow_lists(self) -> None:
-        self.numbers["capacity"] = self._rounded_capacity(1.05 * self.read_signal(Signal.NEEDED_CAPACITY))
+        self.numbers["capacity"] = _whole_quads(1.05 * self.read_signal(Signal.NEEDED_CAPACITY))
         self._sizes["neighbours"] = 4 * self._lists * self.numbers["capacity"]
         self._check_fit()
         self.buffers["neighbours"].release()
@@ -227,3 +228,7 @@ class Buffers:
         return Checkpoint(
             int(control["step"]), control["box"].copy(), values, copies, self._count, self._download_queue
         )
+
+
+def _whole_quads(words: float) -> int:
+    return 4 * (math.floor(words / 4) + 1)

@@ -120,12 +120,13 @@ typedef struct {
     int cells, own, low, high;
     float inside;  // where in its cell the point is, from 0 to 1
     float size;    // 0 if the range goes right round the box, so that no cell can be ruled out
+    float extent;
 } Reach;
 
-INLINE Reach reach_along(uint top, uint cells, float edge, float range)
+INLINE Reach reach_along(uint top, uint cells, float edge, float extent, float range)
 {
-    Reach reach = {cells, mul_hi(top, cells), 0, 0, (top * cells) * 0x1p-32f, edge / cells};
-    const float span = range / reach.size;
+    Reach reach = {cells, mul_hi(top, cells), 0, 0, (top * cells) * 0x1p-32f, edge / cells, extent};
+    const float span = (range + extent) / reach.size;
     reach.low = (int)floor(reach.inside - span);
     reach.high = (int)floor(reach.inside + span);
     if (reach.high - reach.low >= reach.cells) {
@@ -140,10 +141,10 @@ INLINE int wrap_cell(int cell, int cells) { return cell + (cell < 0 ? cells : ce
 
 INLINE float gap_to(const Reach *reach, int offset)
 {
-    return max(max(offset - reach->inside, reach->inside - offset - 1), 0.0f) * reach->size;
+    return max(max(offset - reach->inside, reach->inside - offset - 1) * reach->size - reach->extent, 0.0f);
 }
 
-// Where to look for the particles within `range` of a point: for each dz from z.low to z.high
+// Where to look for the particles within `range` of a block or a point: for each dz from z.low to z.high
 // and each dy from y.low to y.high, in `run_at(w, &search, dy, dz)`.
 typedef struct {
     Reach y, z;
@@ -151,28 +152,38 @@ typedef struct {
     float x_inside, x_per_length, x_slack, range2;
 } Search;
 
-INLINE Search search_near(const World *w, fixed4 at, real range)
+// `extent` is half the block's size along each edge of the box.
+INLINE Search search_around(const World *w, fixed4 at, float3 extent, real range)
 {
     local const Control *c = w->control;
     Search search = {0};
     if (!USE_CELLS) return search;
     const uint4 top = top_bits(at);
     const float safe_range = (float)range * 1.0001f;
-    search.y = reach_along(top.y, c->cells[1], c->list_box[1], safe_range);
-    if (DIMENSIONS == 3) search.z = reach_along(top.z, c->cells[2], c->list_box[2], safe_range);
+    search.y = reach_along(top.y, c->cells[1], c->list_box[1], extent.y, safe_range);
+    if (DIMENSIONS == 3) search.z = reach_along(top.z, c->cells[2], c->list_box[2], extent.z, safe_range);
     search.x_cells = c->cells[0];
     search.x_own = mul_hi(top.x, c->cells[0]);
     search.x_inside = (top.x * c->cells[0]) * 0x1p-32f;
     search.x_per_length = c->cells[0] / (float)c->list_box[0];
-    search.x_slack = SHEARED ? safe_range * (float)fabs(c->list_box[3] / c->list_box[1]) : 0;
+    search.x_slack = extent.x + (SHEARED ? safe_range * (float)fabs(c->list_box[3] / c->list_box[1]) : 0);
     search.range2 = safe_range * safe_range;
     return search;
 }
+
+INLINE Search search_near(const World *w, fixed4 at, real range) { return search_around(w, at, 0, range); }
 
 // `length` slots from `first` on. Those from `wrap_at` on lie `wrap_by` earlier, at the start of the row.
 typedef struct {
     uint first, length, wrap_at, wrap_by;
 } Run;
+
+// The first slot, and the number, of the consecutive ones that come after `done` of a run.
+INLINE uint2 stretch_of(const Run *run, uint done)
+{
+    const uint next = run->first + done, left = run->length - done;
+    return next >= run->wrap_at ? (uint2)(next - run->wrap_by, left) : (uint2)(next, min(left, run->wrap_at - next));
+}
 
 INLINE Run run_at(const World *w, const Search *search, int dy, int dz)
 {

@@ -150,7 +150,6 @@ class Composition:
                 control_declarations,
                 "#define FOR_EACH_ARGUMENT(X) "
                 + " ".join(f"X({c}, {name})" for name, c in arguments.items()),
-                f"#define SET_BITS_TABLE {_set_bits_table()}",
                 engine_source("world.cl", "teamwork.cl", "cells.cl"),
                 engine_source("random.cl") if any(piece.uses_random for piece in self.pieces) else "",
                 self.physics_source(),
@@ -204,9 +203,3 @@ def _hooks_in(piece: Piece) -> list[str]:
 
 def _function(head: str, parameters: Sequence[str], statements: Sequence[str]) -> str:
     return f"INLINE {head}({', '.join(filter(None, parameters))}) {{ {' '.join(statements)} }}"
-
-
-@cache
-def _set_bits_table() -> str:
-    places = ([bit for bit in range(8) if byte >> bit & 1] for byte in range(256))
-    return ",".join(hex(int.from_bytes(bytes(bits), "little")) for bits in places)

@@ -36,11 +36,20 @@ typedef GLUE(OFFSET, 4) offset4;
 #define as_offset4 GLUE(as_, GLUE(OFFSET, 4))
 #define convert_real4 GLUE(convert_, GLUE(REAL, 4))
 
-// Pair functions work on VECTOR_WIDTH neighbours at once. Choose with `mask ? a : b`, never with `if`.
+// Pair functions work on VECTOR_WIDTH pairs at once: TOGETHER particles with ACROSS neighbours.
+// Choose with `mask ? a : b`, never with `if`.
 #if VECTOR_WIDTH == 1
 #define WIDE(name) name
+#define TOGETHER 1
 #else
 #define WIDE(name) GLUE(name, VECTOR_WIDTH)
+#define TOGETHER 4
+#endif
+#define ACROSS (VECTOR_WIDTH / TOGETHER)
+#if VECTOR_WIDTH == 8
+#define REPEATED(type, four) (type)(four, four)
+#else
+#define REPEATED(type, four) (type)(four, four, four, four)
 #endif
 typedef WIDE(REAL) vreal;
 typedef WIDE(FIXED) vfixed;

@@ -2,21 +2,21 @@
 
 typedef struct {
     vfixed x, y, z, type;
-} Others;
+} Particles;
 
 typedef struct {
     vreal x, y, z, r2;
 } Separations;
 
 // `scale` is the box over FIXED_RANGE.
-INLINE Separations separations(real4 scale, fixed4 at, const Others *others)
+INLINE Separations separations(real4 scale, const Particles *own, const Particles *others)
 {
-    const vreal along_y = convert_vreal(as_voffset(at.y - others->y));
+    const vreal along_y = convert_vreal(as_voffset(own->y - others->y));
     Separations d;
-    d.x = scale.x * convert_vreal(as_voffset(at.x - others->x));
+    d.x = scale.x * convert_vreal(as_voffset(own->x - others->x));
     if (SHEARED) d.x += scale.w * along_y;
     d.y = scale.y * along_y;
-    d.z = DIMENSIONS == 3 ? scale.z * convert_vreal(as_voffset(at.z - others->z)) : 0;
+    d.z = DIMENSIONS == 3 ? scale.z * convert_vreal(as_voffset(own->z - others->z)) : 0;
     d.r2 = d.x * d.x + d.y * d.y;
     if (DIMENSIONS == 3) d.r2 += d.z * d.z;
     return d;
@@ -34,26 +34,26 @@ INLINE bool is_excluded(const World *w, uint id, uint other_slot)
     return excluded;
 }
 
-// One particle's running totals over its neighbours.
+// Running totals over the neighbours of TOGETHER particles.
 typedef struct {
+    uint slot;
+    Particles own;
     real4 scale;
-    real by_type[FEW_TYPES + 1][COEFFICIENT_COUNT + 1];  // with one or two types, held in registers
+    vreal by_type[FEW_TYPES + 1][COEFFICIENT_COUNT + 1];  // with one or two types, held in registers
     vreal x, y, z, density, energy, virial, laplacian, stress[6], records[PAIR_RECORD_COUNT + 1];
 } Tally;
 
-INLINE global const real *coefficients_of(const World *w, uint type)
+INLINE Tally start_tally(const World *w, uint slot, Particles own)
 {
-    return w->coefficients + (FEW_TYPES == 1 ? 0 : type * w->type_count * COEFFICIENT_COUNT);
-}
-
-INLINE Tally start_tally(const World *w, const Particle *p)
-{
-    Tally tally = {fixed_scale(w)};
+    Tally tally = {slot, own, fixed_scale(w)};
 #pragma unroll
     for (int type = 0; type < FEW_TYPES; type++)
 #pragma unroll
-        for (int k = 0; k < COEFFICIENT_COUNT; k++)
-            tally.by_type[type][k] = coefficients_of(w, p->type)[type * COEFFICIENT_COUNT + k];
+        for (int k = 0; k < COEFFICIENT_COUNT; k++) {
+            global const real *first = w->coefficients + type * COEFFICIENT_COUNT + k;
+            const vreal of_first = first[0], of_second = first[FEW_TYPES == 2 ? 2 * COEFFICIENT_COUNT : 0];
+            tally.by_type[type][k] = FEW_TYPES == 1 ? of_first : own.type != 0 ? of_second : of_first;
+        }
     return tally;
 }
 
@@ -62,18 +62,19 @@ INLINE Tally start_tally(const World *w, const Particle *p)
 #define PASS_DETAILED 2
 
 INLINE void tally_pairs(
-    const World *w, const Particle *p, vindex slots, const Others *others, Tally *tally, const int pass)
+    const World *w, Tally *tally, uint first, const Particles *others, vmask exists, const int pass)
 {
-    const Separations d = separations(tally->scale, p->at, others);
-    Pair pair = {p, slots, convert_vindex(others->type), convert_vmask(slots != p->slot), d.r2};
+    const Separations d = separations(tally->scale, &tally->own, others);
+    Pair pair = {tally->slot, first, convert_vindex(tally->own.type), convert_vindex(others->type), exists, d.r2};
 #pragma unroll
     for (int k = 0; k < COEFFICIENT_COUNT; k++) {
 #if FEW_TYPES == 1
         pair.coefficients[k] = tally->by_type[0][k];
 #elif FEW_TYPES == 2
-        pair.coefficients[k] = others->type != 0 ? (vreal)tally->by_type[1][k] : (vreal)tally->by_type[0][k];
+        pair.coefficients[k] = others->type != 0 ? tally->by_type[1][k] : tally->by_type[0][k];
 #else
-        pair.coefficients[k] = gather(coefficients_of(w, p->type) + k, pair.type * COEFFICIENT_COUNT);
+        pair.coefficients[k] =
+            gather(w->coefficients + k, (pair.own_type * w->type_count + pair.type) * COEFFICIENT_COUNT);
 #endif
     }
     if (pass == PASS_DENSITY) {

@@ -1,23 +1,21 @@
 // The phases that work on particles. A step is velocity Verlet cut at the drift: the forces at the new
 // positions finish one step and begin the next, so it needs a single barrier.
 
-#define PARTICLES_AT_ONCE (GROUP_SIZE / LANES)
+#define PARTICLES_AT_ONCE (GROUP_SIZE / LANES * TOGETHER)
 // With many lanes a step is a chain of memory latencies, so ask for everything at once.
 #define LOAD_EARLY (LANES >= 8)
 
 INLINE void list_phase(const World *w)
 {
     if (USE_CELLS) empty_cells(w);
-    for (uint slot = first_slot(w) + member() / LANES; slot < end_slot(w); slot += PARTICLES_AT_ONCE) {
-        const fixed4 at = positions(w)[slot];
+    for (uint slot = first_slot(w) + member(); slot < end_slot(w); slot += GROUP_SIZE) {
         const uint id = tags(w)[slot].w;
-        if (HAS_PAIRS) build_list(w, slot, id, at);
-        if (member() % LANES == 0) {
-            w->listed_at[slot] = at;
-            if (FINDS_PARTICLES) w->slot_of[id] = slot;
-            all_on_sorted(w, slot, id);
-        }
+        w->listed_at[slot] = positions(w)[slot];
+        if (FINDS_PARTICLES) w->slot_of[id] = slot;
+        all_on_sorted(w, slot, id);
     }
+    for (uint slot = first_slot(w) + member() / LANES; HAS_PAIRS && slot < end_slot(w); slot += PARTICLES_AT_ONCE)
+        build_list(w, slot);
 }
 
 INLINE Particle load_particle(const World *w, uint slot)
@@ -61,7 +59,8 @@ INLINE void move(const World *w, Particle *p, fixed4 listed_at, sum_t *sums)
     }
     const real4 box = load_box(c->next_box), per_length = load_box(c->fixed_per_length);
     if (SHEARED) shift.x -= per_length.w * shift.y;
-    const offset4 hop = GLUE(convert_, GLUE(OFFSET, 4))(rint((real4)(shift * per_length.xyz, 0)));
+    const real4 exact_hop = (real4)(shift * per_length.xyz, 0);
+    const offset4 hop = GLUE(convert_, GLUE(OFFSET, 4))(exact_hop + copysign((real4)R(0.5), exact_hop));
     const offset4 from = as_offset4(p->at), to = as_offset4(p->at + as_fixed4(hop));
     positions_on(w, c->position_side ^ 1)[p->slot] = as_fixed4(to);
 
@@ -98,66 +97,96 @@ INLINE void export_particle(const World *w, const Particle *p)
     for (int k = 0; k < (WITH_STRESS ? 6 : 0); k++) frame[4 * vectors + w->count + 6 * (ulong)p->id + k] = p->stress[k];
 }
 
+INLINE real part(real4 totals, int k) { return k == 0 ? totals.x : k == 1 ? totals.y : k == 2 ? totals.z : totals.w; }
+
 INLINE void density_phase(const World *w)
 {
     for (uint first = first_slot(w), end = end_slot(w); first < end; first += PARTICLES_AT_ONCE) {
-        const uint slot = first + member() / LANES;
-        const Particle p = load_particle(w, min(slot, end - 1));
-        Tally tally = start_tally(w, &p);
-        visit_neighbours(w, &p, slot < end, &tally, PASS_DENSITY);
-        const real density = across_lanes(w, tally.density);
-        if (slot < end && member() % LANES == 0) all_embed(w, &p, density);
+        const uint wanted = first + member() / LANES, slot = min(wanted, end - 1);
+        Tally tally = start_tally(w, slot, load_own(w, slot));
+        visit_neighbours(w, slot, wanted < end, &tally, PASS_DENSITY);
+        const real4 density = across_lanes(w, tally.density);
+        for (int k = 0; k < TOGETHER && wanted + k < end && member() % LANES == 0; k++) {
+            const Particle p = load_particle(w, slot + k);
+            all_embed(w, &p, part(density, k));
+        }
     }
 }
 
-INLINE void add_pair_forces(const World *w, Particle *p, bool active, const bool detailed)
+// What pairs do to each of TOGETHER particles.
+typedef struct {
+    real4 x, y, z, energy, virial, laplacian, stress[6], records[PAIR_RECORD_COUNT + 1];
+} PairTotals;
+
+INLINE PairTotals sum_pairs(const World *w, uint slot, bool active, const bool detailed)
 {
-    Tally tally = start_tally(w, p);
-    visit_neighbours(w, p, active, &tally, detailed ? PASS_DETAILED : PASS_FORCE);
-    p->force.x = across_lanes(w, tally.x);
-    p->force.y = across_lanes(w, tally.y);
-    if (DIMENSIONS == 3) p->force.z = across_lanes(w, tally.z);
-    if (!detailed) return;
-    p->energy = R(0.5) * across_lanes(w, tally.energy);
-    p->virial = R(0.5) * across_lanes(w, tally.virial);
-    if (WITH_LAPLACIAN) p->laplacian = across_lanes(w, tally.laplacian);
+    PairTotals totals = {0};
+    if (!HAS_PAIRS) return totals;
+    Tally tally = start_tally(w, slot, load_own(w, slot));
+    visit_neighbours(w, slot, active, &tally, detailed ? PASS_DETAILED : PASS_FORCE);
+    totals.x = across_lanes(w, tally.x);
+    totals.y = across_lanes(w, tally.y);
+    if (DIMENSIONS == 3) totals.z = across_lanes(w, tally.z);
+    if (!detailed) return totals;
+    totals.energy = R(0.5) * across_lanes(w, tally.energy);
+    totals.virial = R(0.5) * across_lanes(w, tally.virial);
+    if (WITH_LAPLACIAN) totals.laplacian = across_lanes(w, tally.laplacian);
 #pragma unroll
-    for (int k = 0; k < (WITH_STRESS ? 6 : 0); k++) p->stress[k] = R(0.5) * across_lanes(w, tally.stress[k]);
+    for (int k = 0; k < (WITH_STRESS ? 6 : 0); k++) totals.stress[k] = R(0.5) * across_lanes(w, tally.stress[k]);
 #pragma unroll
-    for (int k = 0; k < PAIR_RECORD_COUNT; k++) p->pair_records[k] = R(0.5) * across_lanes(w, tally.records[k]);
+    for (int k = 0; k < PAIR_RECORD_COUNT; k++) totals.records[k] = R(0.5) * across_lanes(w, tally.records[k]);
+    return totals;
+}
+
+INLINE void take_pair_totals(Particle *p, const PairTotals *totals, int own)
+{
+    p->force = (real3)(part(totals->x, own), part(totals->y, own), part(totals->z, own));
+    p->energy = part(totals->energy, own);
+    p->virial = part(totals->virial, own);
+    p->laplacian = part(totals->laplacian, own);
+#pragma unroll
+    for (int k = 0; k < 6; k++) p->stress[k] = part(totals->stress[k], own);
+#pragma unroll
+    for (int k = 0; k < PAIR_RECORD_COUNT; k++) p->pair_records[k] = part(totals->records[k], own);
+}
+
+INLINE void step_particle(const World *w, Particle *p, fixed4 listed_at, sum_t *sums, const bool detailed)
+{
+    const uint duties = detailed ? w->control->duties : 0;
+    all_particle_force(w, p);
+    if (!w->control->on_step) all_finish_step(w, p);
+    all_measure(w, p, sums);
+    if (detailed) {
+        all_record(w, p, sums);
+        if (duties & DUTY_FRAME) export_particle(w, p);
+        if (!isfinite(p->energy + dot3(p->force, p->force) + dot3(p->velocity, p->velocity)))
+            report_blow_up(w, p->slot);
+    }
+    if (moves_with_forces(duties)) {
+        move(w, p, listed_at, sums);
+    } else if (!(duties & DUTY_PEEK)) {
+        store_motion(w, p);
+        w->forces[p->slot] = (real4)(p->force, 0);
+    }
 }
 
 // Built twice, so that ordinary steps pay nothing for energies, frames and runtime actions.
 INLINE void force_phase(const World *w, const bool detailed)
 {
-    local const Control *c = w->control;
-    const uint duties = detailed ? c->duties : 0;
     sum_t sums[SUM_COUNT] = {0};
     // Every work-item takes every turn, since lanes may meet at a barrier.
     for (uint first = first_slot(w), end = end_slot(w); first < end; first += PARTICLES_AT_ONCE) {
-        const uint slot = first + member() / LANES;
-        Particle p = load_particle(w, min(slot, end - 1));
-        const bool speaks = slot < end && member() % LANES == 0;
+        const uint wanted = first + member() / LANES, slot = min(wanted, end - 1);
+        const uint own_count = wanted < end && member() % LANES == 0 ? min(end - slot, (uint)TOGETHER) : 0;
+        Particle p = load_particle(w, slot);
         fixed4 listed_at = 0;
-        if (LOAD_EARLY && speaks) listed_at = load_motion(w, &p);
-        if (HAS_PAIRS) add_pair_forces(w, &p, slot < end, detailed || ALWAYS_DETAILED);
-        if (speaks) {
+        if (LOAD_EARLY && own_count > 0) listed_at = load_motion(w, &p);
+        const PairTotals totals = sum_pairs(w, slot, wanted < end, detailed || ALWAYS_DETAILED);
+        for (uint own = 0; own < TOGETHER && own < own_count; own++) {
+            if (TOGETHER > 1) p = load_particle(w, slot + own);
             if (!LOAD_EARLY) listed_at = load_motion(w, &p);
-            all_particle_force(w, &p);
-            if (!c->on_step) all_finish_step(w, &p);
-            all_measure(w, &p, sums);
-            if (detailed) {
-                all_record(w, &p, sums);
-                if (duties & DUTY_FRAME) export_particle(w, &p);
-                if (!isfinite(p.energy + dot3(p.force, p.force) + dot3(p.velocity, p.velocity)))
-                    report_blow_up(w, slot);
-            }
-            if (moves_with_forces(duties)) {
-                move(w, &p, listed_at, sums);
-            } else if (!(duties & DUTY_PEEK)) {
-                store_motion(w, &p);
-                w->forces[slot] = (real4)(p.force, 0);
-            }
+            take_pair_totals(&p, &totals, own);
+            step_particle(w, &p, listed_at, sums, detailed);
         }
     }
     publish_sums(w, sums, detailed ? SUM_COUNT : STEP_SUM_COUNT);

@@ -81,6 +81,7 @@ class Piece:
 
     conserves_momentum: bool = True
     gives_laplacian: bool = True
+    has_inertia: bool = True  #: if not, velocities are not thermal motion, and add nothing to the stress
     uses_random: bool = False
     finds_particles: bool = False
     changes_box: bool = False

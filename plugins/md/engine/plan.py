@@ -26,7 +26,7 @@ class ComputePlan(Settings):
     threads_per_particle: Literal[1, 2, 4, 8, 16, 32] | None = setting(
         None, help="Threads that share a particle, for the gpu shape"
     )
-    vector_width: Literal[8, 16] | None = setting(None, help="Neighbours at a time, for the cpu shape")
+    vector_width: Literal[8, 16] | None = setting(None, help="Pairs at a time, for the cpu shape")
     skin: float | None = setting(None, help="How far beyond the cutoff neighbours are listed", unit="σ", ge=0)
     rebuild: Literal["cells", "all_pairs"] | None = setting(None, help="How neighbours are searched for")
     rows_per_range: Literal[1, 2, 3] | None = setting(
@@ -141,7 +141,7 @@ def _choose_for_cpu(
     asked: dict[str, Any], device: Device, count: int, neighbours: float, real: np.dtype
 ) -> dict[str, Any]:
     units = device.cl.max_compute_units
-    wide = device.cl.native_vector_width_float * 4 >= 16 * real.itemsize and neighbours > 24
+    wide = device.cl.native_vector_width_float * 4 >= 16 * real.itemsize
     # More groups than cores, so that a core that the window takes does not hold the others up.
     groups = max(1, min(count // _PARTICLES_PER_CPU_GROUP, 8 * units, MAX_GROUPS))
     groups = asked.get("work_groups", min(groups, units) if asked.get("resident") else groups)
@@ -149,9 +149,9 @@ def _choose_for_cpu(
         "work_group_size": 1,
         "threads_per_particle": 1,
         "vector_width": asked.get("vector_width", 16 if wide else 8),
-        "rows_per_range": asked.get("rows_per_range", 1),
+        "rows_per_range": asked.get("rows_per_range", 2 if neighbours > 45 else 1),  # for compact clusters
         "resident": asked.get("resident", groups == 1),
         "work_groups": groups,
         "relative_skin": 0.42,
-        "all_pairs": count <= 400,
+        "all_pairs": count <= 64,
     }

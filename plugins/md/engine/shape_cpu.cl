@@ -1,35 +1,39 @@
-// The CPU shape: one work-item to a group, and a particle's neighbours across the lanes of a vector.
-// Whole positions are loaded and transposed, which is several times cheaper than gather instructions.
+// The CPU shape: one work-item to a group. A vector pairs a cluster of four consecutive slots with
+// ACROSS consecutive neighbours, so nothing is gathered. A list entry is the first of those neighbours,
+// and a bit for each lane that holds a listed pair.
 
-#define QUARTER (VECTOR_WIDTH / 4)
+#if VECTOR_WIDTH == 8
+#define LANE_BITS (vmask)(1, 2, 4, 8, 16, 32, 64, 128)
+#define EACH_OWN 0x11u
+#define EVERY_FOURTH(v, k) (vfixed)((v).lo.k##k##k##k, (v).hi.k##k##k##k)
+#else
+#define LANE_BITS (vmask)(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
+#define EACH_OWN 0x1111u
+#define EVERY_FOURTH(v, k) \
+    (vfixed)((v).lo.lo.k##k##k##k, (v).lo.hi.k##k##k##k, (v).hi.lo.k##k##k##k, (v).hi.hi.k##k##k##k)
+#endif
 
-INLINE Others transpose(vfixed a, vfixed b, vfixed c, vfixed d)
+INLINE Particles load_own(const World *w, uint slot)
 {
-    const vfixed xz_low = (vfixed)(a.even, b.even), xz_high = (vfixed)(c.even, d.even);
-    const vfixed yt_low = (vfixed)(a.odd, b.odd), yt_high = (vfixed)(c.odd, d.odd);
-    const Others others = {
-        (vfixed)(xz_low.even, xz_high.even), (vfixed)(yt_low.even, yt_high.even),
-        (vfixed)(xz_low.odd, xz_high.odd), (vfixed)(yt_low.odd, yt_high.odd)};
+    const GLUE(FIXED, 16) four = vload16(0, (global const FIXED *)(positions(w) + slot));
+    const Particles own = {REPEATED(vfixed, four.s048c), REPEATED(vfixed, four.s159d), REPEATED(vfixed, four.s26ae),
+                           REPEATED(vfixed, four.s37bf)};
+    return own;
+}
+
+INLINE Particles load_neighbours(global const fixed4 *all, uint first)
+{
+    const vfixed row = *(global const vfixed *)(all + first);
+    const Particles others = {EVERY_FOURTH(row, x), EVERY_FOURTH(row, y), EVERY_FOURTH(row, z), EVERY_FOURTH(row, w)};
     return others;
 }
 
-INLINE vfixed load_listed(global const fixed4 *all, global const uint *slots)
+INLINE uint bits_of(vmask mask)
 {
 #if VECTOR_WIDTH == 8
-    return (vfixed)(all[slots[0]], all[slots[1]]);
+    const int8 eight = convert_int8(mask & LANE_BITS);
 #else
-    return (vfixed)(all[slots[0]], all[slots[1]], all[slots[2]], all[slots[3]]);
-#endif
-}
-
-// One bit for each lane that is true.
-INLINE uint lane_bits(vmask mask)
-{
-#if VECTOR_WIDTH == 8
-    const int8 eight = convert_int8(mask) & (int8)(1, 2, 4, 8, 16, 32, 64, 128);
-#else
-    const int8 weights = (int8)(1, 2, 4, 8, 16, 32, 64, 128);
-    const int16 sixteen = convert_int16(mask) & (int16)(weights, weights << 8);
+    const int16 sixteen = convert_int16(mask & LANE_BITS);
     const int8 eight = sixteen.lo | sixteen.hi;
 #endif
     const int4 four = eight.lo | eight.hi;
@@ -37,75 +41,85 @@ INLINE uint lane_bits(vmask mask)
     return two.x | two.y;
 }
 
-// For each byte, the places of its set bits, lowest first, a byte each.
-constant ulong SET_BITS[256] = {SET_BITS_TABLE};
+INLINE global uint2 *list_of(const World *w, uint slot)
+{
+    return (global uint2 *)w->neighbours + (ulong)(slot / TOGETHER) * (w->capacity / 2);
+}
 
-INLINE global uint *list_of(const World *w, uint slot) { return w->neighbours + (ulong)slot * w->capacity; }
+INLINE Search search_near_cluster(const World *w, uint slot, uint members)
+{
+    global const fixed4 *own = positions(w) + slot;
+    offset4 low = 0, high = 0;
+    for (uint k = 1; k < members; k++) {
+        low = min(low, as_offset4(own[k] - own[0]));
+        high = max(high, as_offset4(own[k] - own[0]));
+    }
+    const real3 extent = convert_real4((high >> 1) - (low >> 1) + 2).xyz * fixed_scale(w).xyz;
+    const fixed4 centre = own[0] + as_fixed4((low >> 1) + (high >> 1));
+    return search_around(w, centre, convert_float3(extent), w->control->list_range);
+}
 
-INLINE void build_list(const World *w, uint slot, uint id, fixed4 at)
+INLINE uint without_excluded(const World *w, uint slot, uint first, uint bits)
+{
+    for (uint left = bits; left != 0; left &= left - 1) {
+        const uint lane = 31 - clz(left & -left);
+        if (is_excluded(w, tags(w)[slot + lane % 4].w, first + lane / 4)) bits ^= 1u << lane;
+    }
+    return bits;
+}
+
+INLINE void build_list(const World *w, uint slot)
 {
     const real range = w->control->list_range, range2 = range * range;
     const real4 scale = fixed_scale(w);
-    global const FIXED *all = (global const FIXED *)positions(w);
-    global uint *list = list_of(w, slot);
-    const uint room = w->capacity - VECTOR_WIDTH;  // whole vectors are stored, so the last is kept free
-    const Search search = search_near(w, at, range);
+    global const fixed4 *all = positions(w);
+    global uint2 *list = list_of(w, slot);
+    const uint members = min(w->count - slot, 4u), own_bits = EACH_OWN * ((1u << members) - 1);
+    const uint last_entry = w->capacity / 2 - 1;  // every candidate is stored, so this one is kept free
+    const Particles own = load_own(w, slot);
+    const Search search = search_near_cluster(w, slot, members);
     uint found = 0;
     for (int dz = search.z.low; dz <= search.z.high; dz++)
         for (int dy = search.y.low; dy <= search.y.high; dy++) {
             const Run run = run_at(w, &search, dy, dz);
-            for (uint next = run.first, end = run.first + run.length; next < end;) {
-                const bool wrapped = next >= run.wrap_at;
-                const uint first = wrapped ? next - run.wrap_by : next;
-                const uint taken = min((wrapped ? end : min(end, run.wrap_at)) - next, (uint)VECTOR_WIDTH);
-                global const FIXED *from = all + 4 * (ulong)first;
-                const Others others =
-                    transpose(WIDE(vload)(0, from), WIDE(vload)(1, from), WIDE(vload)(2, from), WIDE(vload)(3, from));
-                uint near = lane_bits(separations(scale, at, &others).r2 < range2) & ((1u << taken) - 1);
-                if (slot - first < VECTOR_WIDTH) near &= ~(1u << (slot - first));
-#pragma unroll
-                for (uint lane = 0; lane < VECTOR_WIDTH; lane += 8) {
-                    const uint byte = near >> lane & 255;
-                    vstore8(first + lane + convert_uint8(as_uchar8(SET_BITS[byte])), 0, list + min(found, room));
-                    found += popcount(byte);
+            for (uint done = 0; done < run.length;) {
+                const uint2 stretch = stretch_of(&run, done);
+                const uint end = stretch.x + stretch.y;
+                uint open = own_bits & ~0u << 4 * (stretch.x % ACROSS);
+                for (uint first = stretch.x - stretch.x % ACROSS; first < end; first += ACROSS, open = own_bits) {
+                    const Particles others = load_neighbours(all, first);
+                    uint bits = bits_of(separations(scale, &own, &others).r2 < range2) & open;
+                    bits &= (1u << 4 * min(end - first, (uint)ACROSS)) - 1;
+                    if (first - slot < 4) bits &= ~(0x8421u >> 4 * (first - slot));  // no particle pairs with itself
+                    if (EXCLUSIONS) bits = without_excluded(w, slot, first, bits);
+                    list[min(found, last_entry)] = (uint2)(first, bits);
+                    found += bits != 0;
                 }
-                next += taken;
+                done += stretch.y;
             }
         }
-    if (found > room) {
-        report_overflow(w, found + VECTOR_WIDTH);
-        return;
-    }
-    if (EXCLUSIONS) {
-        const uint candidates = found;
-        found = 0;
-        for (uint k = 0; k < candidates; k++) {
-            list[found] = list[k];
-            found += !is_excluded(w, id, list[k]);
-        }
-    }
-    WIDE(vstore)((vindex)slot, 0, list + found);
-    w->list_lengths[slot] = found;
+    if (found > last_entry) report_overflow(w, 2 * found + 2);
+    w->list_lengths[slot / TOGETHER] = found;
 }
 
-INLINE void visit_neighbours(const World *w, const Particle *p, bool active, Tally *tally, const int pass)
+INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)
 {
     global const fixed4 *all = positions(w);
-    global const uint *slots = list_of(w, p->slot), *end = slots + w->list_lengths[p->slot];
-    for (; slots < end; slots += VECTOR_WIDTH) {
-        const Others others = transpose(
-            load_listed(all, slots), load_listed(all, slots + QUARTER), load_listed(all, slots + 2 * QUARTER),
-            load_listed(all, slots + 3 * QUARTER));
-        tally_pairs(w, p, WIDE(vload)(0, slots), &others, tally, pass);
+    global const uint *entry = (global const uint *)list_of(w, slot);
+    global const uint *end = entry + 2 * w->list_lengths[slot / TOGETHER];
+#pragma unroll 2
+    for (; entry < end; entry += 2) {
+        const Particles others = load_neighbours(all, entry[0]);
+        tally_pairs(w, tally, entry[0], &others, ((vmask)entry[1] & LANE_BITS) != 0, pass);
     }
 }
 
-INLINE real across_lanes(const World *w, vreal value)
+// The total of each of the cluster's particles.
+INLINE real4 across_lanes(const World *w, vreal value)
 {
 #if VECTOR_WIDTH == 8
-    const real4 four = value.lo + value.hi;
+    return value.lo + value.hi;
 #else
-    const real4 four = (value.lo + value.hi).lo + (value.lo + value.hi).hi;
+    return (value.lo + value.hi).lo + (value.lo + value.hi).hi;
 #endif
-    return (four.lo + four.hi).x + (four.lo + four.hi).y;
 }

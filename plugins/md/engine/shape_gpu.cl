@@ -17,40 +17,66 @@ INLINE uint4 read_once(global const uint4 *from)
 #endif
 }
 
-INLINE Others as_others(fixed4 at)
+// NVIDIA's assembler splits a load whose last word is unused in two, which doubles the cost of a gather.
+// So where the type is not needed, a zero made from it is added.
+INLINE Particles as_particles(fixed4 at, const bool needs_type)
 {
-    // NVIDIA's assembler splits a load whose last word is unused in two, which doubles the cost of a gather.
-    // With one type that word is 0, and adding it is free.
-    const Others others = {at.x, at.y, at.z + (FEW_TYPES == 1 ? at.w : 0), at.w};
-    return others;
+    const Particles one = {at.x, at.y, at.z + (FEW_TYPES == 1 ? at.w : needs_type ? 0 : at.w >> 16), at.w};
+    return one;
 }
 
-INLINE void build_list(const World *w, uint slot, uint id, fixed4 at)
+INLINE Particles load_own(const World *w, uint slot) { return as_particles(positions(w)[slot], true); }
+
+// Candidates tested between two looks at the end of a run. What is read beyond it is thrown away.
+#define BATCH (USE_CELLS && LANES >= 16 ? 2 : 4)
+
+// A bit for each of `count` <= 32 candidates, LANES apart, that is in range. The last has the lowest.
+INLINE uint test_candidates(const World *w, const Particles *own, global const fixed4 *from, uint count)
 {
-    const uint lane = member() % LANES, owner = slot * LANES + lane, capacity = w->capacity;
     const real range = w->control->list_range, range2 = range * range;
     const real4 scale = fixed_scale(w);
+    uint hits = 0, tested = 0;
+#pragma unroll 1
+    do {
+#pragma unroll
+        for (int k = 0; k < BATCH; k++) {
+            const Particles other = as_particles(from[k * LANES], false);
+            const Separations d = separations(scale, own, &other);
+            const float beyond = fma(d.x, d.x, fma(d.y, d.y, fma(d.z, d.z, -range2)));
+            hits = 2 * hits + (as_uint(beyond) >> 31);
+        }
+        from += BATCH * LANES;
+    } while ((tested += BATCH) < count);
+    return hits >> (tested - count);
+}
+
+INLINE void build_list(const World *w, uint slot)
+{
+    const uint lane = member() % LANES, owner = slot * LANES + lane, capacity = w->capacity, id = tags(w)[slot].w;
     global const fixed4 *all = positions(w);
     global uint4 *list = list_of(w, owner);
-    const Search search = search_near(w, at, range);
+    const Particles own = load_own(w, slot);
+    const Search search = search_near(w, all[slot], w->control->list_range);
     uint4 word = slot;
-    uint found = 0, turn = lane;  // lanes take candidates in turn, across runs, so that they find equally many
+    uint found = 0, done = lane;  // lanes take candidates in turn, across runs, so that they find equally many
     for (int dz = search.z.low; dz <= search.z.high; dz++)
         for (int dy = search.y.low; dy <= search.y.high; dy++) {
             const Run run = run_at(w, &search, dy, dz);
-            const uint end = run.first + run.length;
-            uint next = run.first + turn;
-#pragma unroll 2
-            for (; next < end; next += LANES) {
-                const uint other = next >= run.wrap_at ? next - run.wrap_by : next;
-                const Others others = as_others(all[other]);
-                const bool counts = other != slot && (FEW_TYPES == 1 || others.type != NO_SLOT);  // as above
-                if ((separations(scale, at, &others).r2 < range2 & counts) && !is_excluded(w, id, other)) {
-                    word = (uint4)(word.yzw, other);
-                    if (++found % 4 == 0 && found <= capacity) list[(found - 4) * 8] = word;
+            while (done < run.length) {
+                const uint2 stretch = stretch_of(&run, done);
+                const uint count = min((stretch.y + LANES - 1) / LANES, 32u), last = stretch.x + (count - 1) * LANES;
+#pragma unroll 1
+                for (uint hits = test_candidates(w, &own, all + stretch.x, count); hits != 0;) {
+                    const uint bit = 31 - clz(hits), other = last - bit * LANES;
+                    hits ^= 1u << bit;
+                    if (other != slot && !is_excluded(w, id, other)) {
+                        word = (uint4)(word.yzw, other);
+                        if (++found % 4 == 0 && found <= capacity) list[(found - 4) * 8] = word;
+                    }
                 }
+                done += count * LANES;
             }
-            turn = next - end;
+            done -= run.length;
         }
     if (found > capacity) {
         report_overflow(w, found);
@@ -63,23 +89,22 @@ INLINE void build_list(const World *w, uint slot, uint id, fixed4 at)
     w->list_lengths[owner] = found / 4;
 }
 
-INLINE void visit_neighbours(const World *w, const Particle *p, bool active, Tally *tally, const int pass)
+INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)
 {
-    const uint owner = p->slot * LANES + member() % LANES;
+    const uint owner = slot * LANES + member() % LANES;
     global const fixed4 *all = positions(w);
     global const uint4 *list = list_of(w, owner);
     uint4 next = read_once(list);  // asked for before its length is known, to save a round trip
     for (uint left = active ? w->list_lengths[owner] : 0; left > 0; left--) {
-        const uint4 word = next;
-        const Others others[4] = {
-            as_others(all[word.x]), as_others(all[word.y]), as_others(all[word.z]), as_others(all[word.w])};
+        const uint listed[4] = {next.x, next.y, next.z, next.w};
+        Particles others[4];
+#pragma unroll
+        for (int k = 0; k < 4; k++) others[k] = as_particles(all[listed[k]], true);
         list += 32;
         if (left > 1) next = read_once(list);
-        tally_pairs(w, p, word.x, others, tally, pass);
-        tally_pairs(w, p, word.y, others + 1, tally, pass);
-        tally_pairs(w, p, word.z, others + 2, tally, pass);
-        tally_pairs(w, p, word.w, others + 3, tally, pass);
+#pragma unroll
+        for (int k = 0; k < 4; k++) tally_pairs(w, tally, listed[k], others + k, listed[k] != slot, pass);
     }
 }
 
-INLINE real across_lanes(const World *w, vreal value) { return team_sum(w, value, LANES); }
+INLINE real4 across_lanes(const World *w, vreal value) { return (real)team_sum(w, value, LANES); }

@@ -23,9 +23,9 @@ typedef struct {
 } Particle;
 
 typedef struct {
-    const Particle *own;
-    vindex slot, type;  // of the neighbours
-    vmask exists;       // false where a list is padded
+    uint own_first, first;  // the first slot of the particles, and of their neighbours
+    vindex own_type, type;
+    vmask exists;  // where it is false, r2 may be anything
     vreal r2;
     vreal coefficients[COEFFICIENT_COUNT + 1];
 } Pair;
@@ -41,6 +41,29 @@ typedef struct {
 INLINE vmask within(const Pair *pair, vreal cutoff2)
 {
     return pair->exists & (vmask)(pair->r2 < cutoff2);
+}
+
+// The particles' values in an array that is in slot order, lane by lane; and below, the neighbours'.
+INLINE vreal at_own(const Pair *pair, global const real *values)
+{
+#if VECTOR_WIDTH == 1
+    return values[pair->own_first];
+#else
+    const real4 four = vload4(0, values + pair->own_first);
+    return REPEATED(vreal, four);
+#endif
+}
+
+INLINE vreal at_neighbour(const Pair *pair, global const real *values)
+{
+    global const real *row = values + pair->first;
+#if VECTOR_WIDTH == 1
+    return row[0];
+#elif VECTOR_WIDTH == 8
+    return (vreal)((real4)row[0], (real4)row[1]);
+#else
+    return (vreal)((real4)row[0], (real4)row[1], (real4)row[2], (real4)row[3]);
+#endif
 }
 
 // Positions are double-buffered at every step; velocities and tags change sides at every sort.
