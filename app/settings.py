@@ -82,7 +82,8 @@ class Settings(BaseModel):
     def _match_spelling(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        names = {name.lower(): name for name in cls.model_fields}
+        fields = cls.model_fields  # a slow property
+        names = {name.lower(): name for name in fields}
         matched: dict[str, Any] = {}
         for key, value in given.items():
             name = names.get(str(key).lower())
@@ -90,7 +91,7 @@ class Settings(BaseModel):
                 raise ValueError(f"unknown key '{key}'. {suggestion(str(key), names.values())}")
             if name in matched:
                 raise ValueError(f"'{name}' is given twice")
-            annotation = cls.model_fields[name].annotation
+            annotation = fields[name].annotation
             if get_origin(annotation) is Literal and isinstance(value, str):
                 value = {str(c).lower(): c for c in get_args(annotation)}.get(value.lower(), value)
             if annotation in (int, float) and isinstance(value, bool):
