@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from femtolab.hooks import WorkloadOffer, hookimpl
+from femtolab.hooks import FileOpener, WorkloadOffer, WorkspaceOffer, hookimpl
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import typer
 
     from femtolab.compute import Device
     from femtolab.compute.workloads import Workload
+    from femtolab.gui.workspace import Workbench, Workspace
 
 
 @hookimpl
@@ -23,6 +26,37 @@ def femtolab_commands() -> list[typer.Typer]:
 @hookimpl
 def femtolab_workloads() -> list[WorkloadOffer]:
     return [WorkloadOffer("md", "Lennard-Jones liquid, 32,000 particles", _typical_workload)]
+
+
+@hookimpl
+def femtolab_workspaces() -> list[WorkspaceOffer]:
+    return [WorkspaceOffer("md", "Dynamics", _create_workspace, order=10)]
+
+
+@hookimpl
+def femtolab_file_openers() -> list[FileOpener]:
+    return [
+        FileOpener("md", "particle trajectories", _is_trajectory, priority=60),
+        FileOpener("md", "run files", _is_run_file),
+    ]
+
+
+def _create_workspace(workbench: Workbench) -> Workspace:
+    from femtolab.plugins.md.gui.workspace import Dynamics
+
+    return Dynamics(workbench)
+
+
+def _is_trajectory(path: Path) -> bool:
+    from femtolab.plugins.md.trajectory import is_trajectory
+
+    return is_trajectory(path)
+
+
+def _is_run_file(path: Path) -> bool:
+    from femtolab.plugins.md.gui.run_files import is_run_file
+
+    return is_run_file(path)
 
 
 def _typical_workload(device: Device) -> Workload:

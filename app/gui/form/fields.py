@@ -123,6 +123,7 @@ class TextEditor(Editor):
         self.row = QHBoxLayout(row)
         self.row.setContentsMargins(0, 0, 0, 0)
         self.row.addWidget(self.line, 1)
+        self.stated_unit = presentation.unit
         self.unit = theme.plain_label(presentation.unit, wrap=False)
         self.unit.setMinimumWidth(34)
         self.row.addWidget(self.unit)

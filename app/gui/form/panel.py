@@ -1,6 +1,6 @@
 """A validating form for a model, and the control panel built around one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 from pydantic import ValidationError
@@ -8,7 +8,7 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
 
 from femtolab.errors import InputError
-from femtolab.gui.form.fields import ComboBox, Editor
+from femtolab.gui.form.fields import ComboBox, Editor, TextEditor
 from femtolab.gui.form.groups import Fold, ModelEditor
 from femtolab.settings import Settings, explain, reason
 
@@ -30,6 +30,7 @@ class SettingsForm(QWidget, Generic[S]):
         super().__init__()
         self.model: type[S] = type(value)
         self.last_valid = value
+        self._name_of_unit: Callable[[str], str] = str
         self._lock: tuple[bool, tuple[str, ...]] = False, ()
         self._root = ModelEditor(self.model)
         self._root.set_value(value.model_dump(mode="json"))
@@ -55,6 +56,7 @@ class SettingsForm(QWidget, Generic[S]):
     def set_value(self, value: S) -> None:
         self._root.set_value(value.model_dump(mode="json"))
         self.lock(*self._lock)  # some editors are new
+        self.name_units(self._name_of_unit)
         self.last_valid = self.value()
         self.changed.emit(self.last_valid)
 
@@ -70,7 +72,14 @@ class SettingsForm(QWidget, Generic[S]):
         for path in except_for:
             self.editor(path).setEnabled(True)
 
+    def name_units(self, name_of: Callable[[str], str]) -> None:
+        """Show each unit that the model states under another name, as for another system of units."""
+        self._name_of_unit = name_of
+        for editor in self.findChildren(TextEditor):
+            editor.unit.setText(name_of(editor.stated_unit))
+
     def _take_edit(self) -> None:
+        self.name_units(self._name_of_unit)  # an edit may have made new editors
         try:
             self.last_valid = self.value()
         except InputError:

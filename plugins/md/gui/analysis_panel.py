@@ -1,0 +1,246 @@
+"""Chooses an analysis and keeps it up to date: on the frame shown, over a file, or during a run."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFrame,
+    QHBoxLayout,
+    QProgressBar,
+    QScrollArea,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from femtolab.compute import Device
+from femtolab.errors import InputError
+from femtolab.gui.form import SettingsForm
+from femtolab.gui.form.fields import ComboBox
+from femtolab.gui.live_plot import ask_save_path
+from femtolab.gui.runners import JobRunner, NewestRequest
+from femtolab.plugins.md.analysis.accumulator import Analysis, Source
+from femtolab.plugins.md.analysis.catalogue import ANALYSES
+from femtolab.plugins.md.analysis.result import Result
+from femtolab.plugins.md.frame import Frame
+from femtolab.plugins.md.gui.live_run import LiveRun
+from femtolab.plugins.md.gui.probe import Probe, is_of_one_frame
+from femtolab.plugins.md.gui.result_view import ResultView
+from femtolab.plugins.md.gui.subject import Subject
+from femtolab.plugins.md.gui.viewer import Viewer
+
+_TICK_MS = 300
+# The part of the time that may go to analysing the frames of a run or a replay as they pass.
+_GPU_SHARE, _CPU_SHARE = 0.02, 0.1
+
+
+class AnalysisPanel(QWidget):
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._run: LiveRun | None = None
+        self._subject: Subject | None = None
+        self._settings: dict[str, Analysis] = {}
+        self._averages = False
+        self._probe: Probe | None = None
+        self._outcome: Result | str = ""
+        self._analysed: tuple[Frame, Analysis] | None = None
+        self._token: object = None  # marks the results of the newest job over a file
+        self._due = 0.0
+        self.single, self.whole = NewestRequest(self), JobRunner(self, poll_ms=100)
+        self.single.result.connect(self._take_single)
+        self.whole.result.connect(self._take_whole)
+        self.whole.changed.connect(self._show_progress)
+        self._timer = QTimer(self, interval=_TICK_MS)
+        self._timer.timeout.connect(self._tick)
+        self._lay_out()
+        self._choose()
+
+    def _lay_out(self) -> None:
+        self.kind_box = ComboBox()
+        for name, kind in ANALYSES.items():
+            self.kind_box.addItem(kind.title, name)
+        self.kind_box.currentIndexChanged.connect(self._choose)
+        self.options = QToolButton(text="Options", checkable=True)
+        self._form_area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame, visible=False)
+        self.options.toggled.connect(self._form_area.setVisible)
+        self.average = QCheckBox(
+            "Average over time", toolTip="Over the whole file, or over the run from now on"
+        )
+        self.average.clicked.connect(self._set_averaging)
+        self.restart = QToolButton(text="Restart", toolTip="Forget what has been averaged so far")
+        self.restart.clicked.connect(self._start)
+        self.save = QToolButton(text="CSV…", toolTip="Save every column of the result", enabled=False)
+        self.save.clicked.connect(self._save)
+        self.bar = QProgressBar(textVisible=False, visible=False, maximumHeight=5)
+        self.view = ResultView()
+        top, bottom, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
+        top.addWidget(self.kind_box, 1)
+        top.addWidget(self.options)
+        bottom.addWidget(self.average, 1)
+        bottom.addWidget(self.restart)
+        bottom.addWidget(self.save)
+        column.setContentsMargins(4, 4, 4, 4)
+        column.setSpacing(4)
+        column.addLayout(top)
+        column.addWidget(self._form_area, 2)
+        column.addWidget(self.view, 3)
+        column.addWidget(self.bar)
+        column.addLayout(bottom)
+
+    @property
+    def analysis(self) -> Analysis:
+        name = self.kind_box.currentData()
+        return self._settings.get(name) or ANALYSES[name]()
+
+    def set_source(self, subject: Subject | None, run: LiveRun | None = None) -> None:
+        self._subject, self._run = subject, run
+        self._start()
+
+    def run_ended(self) -> None:
+        """Its result stays."""
+        self._tick()
+        self._run = self._probe = None
+
+    def save_state(self) -> dict[str, Any]:
+        settings = {name: analysis.to_dict() for name, analysis in self._settings.items()}
+        return {"name": self.kind_box.currentData(), "average": self._averages, "settings": settings}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        stored = state.get("settings", {})
+        self._settings = {name: ANALYSES[name].from_dict(stored[name]) for name in stored if name in ANALYSES}
+        self._averages = bool(state.get("average"))
+        self.kind_box.setCurrentIndex(max(self.kind_box.findData(state.get("name")), 0))
+        self._choose()
+
+    def release(self) -> None:
+        self._timer.stop()
+        self.single.close()
+        self.whole.close()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._timer.start()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._timer.stop()
+
+    def _choose(self) -> None:
+        self.form = SettingsForm(self.analysis)
+        self.form.changed.connect(self._take_settings)
+        holder = QWidget()
+        column = QVBoxLayout(holder)
+        column.setContentsMargins(0, 0, 4, 0)
+        column.addWidget(self.form)
+        column.addStretch(1)
+        self._form_area.setWidget(holder)
+        self.kind_box.setToolTip((type(self.analysis).__doc__ or "").strip().partition("\n")[0])
+        self._start()
+
+    def _take_settings(self, analysis: Analysis) -> None:
+        self._settings[analysis.name] = analysis
+        self._start()
+
+    def _set_averaging(self, averages: bool) -> None:
+        self._averages = averages
+        self._start()
+
+    def _start(self) -> None:
+        analysis, subject, run, device = self.analysis, self._subject, self._run, self._viewer.device
+        self.average.setEnabled(is_of_one_frame(analysis))
+        self.average.setChecked(self._averages or not is_of_one_frame(analysis))
+        self.restart.setEnabled(self.average.isChecked())
+        self.whole.cancel()
+        self._probe = self._analysed = self._token = None
+        self._due = 0.0
+        self._show("")
+        if subject is not None and self.average.isChecked():
+            # A recorded run may hold frames inside its blocks, which correlations in time are best with.
+            follows = run and run.path and analysis.reads == "frames" and not is_of_one_frame(analysis)
+            if run is not None and not follows:
+                self._probe = Probe(analysis, device, _source_of(run, subject))
+            elif run is not None or subject.trajectory is not None:
+                self._token = object()
+                self.whole.start(_over_file(self._token, run, subject, analysis, device))
+            else:
+                self._show("Press Run, or open a trajectory")
+        if run is not None:
+            run.probe = self._probe
+
+    def _tick(self) -> None:
+        if self._probe is not None and self._probe.outcome is not None:
+            self._show(self._probe.outcome)
+        shown = self._viewer.shown
+        if shown is None or self.average.isChecked() or self.single.busy or self.visibleRegion().isEmpty():
+            return
+        is_passing = self._run is not None or self._viewer.timeline.playing
+        wanted = shown.frame, self.analysis
+        if wanted != self._analysed and not (is_passing and time.monotonic() < self._due):
+            self._analysed = wanted
+            self.single.submit(partial(_of_frame, *wanted, shown.subject, self._viewer.device))
+
+    def _take_single(self, answer: tuple[Analysis, Result | str, float]) -> None:
+        analysis, outcome, seconds = answer
+        if self._analysed is not None and analysis == self._analysed[1]:
+            if self.view.result is not None:  # the first one's time went into building
+                self._due = time.monotonic() + seconds / (
+                    _GPU_SHARE if self._viewer.device.is_gpu else _CPU_SHARE
+                )
+            self._show(outcome)
+
+    def _take_whole(self, answer: tuple[object, Result | str]) -> None:
+        token, outcome = answer
+        if token is self._token:
+            if isinstance(outcome, Result) and outcome.progress:
+                self.bar.setRange(0, 1000 if outcome.progress.total else 0)
+                self.bar.setValue(round(1000 * outcome.progress.done / (outcome.progress.total or np.inf)))
+            self._show(outcome)
+
+    def _show_progress(self) -> None:
+        self.bar.setVisible(self.whole.active)
+
+    def _show(self, outcome: Result | str) -> None:
+        if outcome is not self._outcome:
+            self._outcome = outcome
+            self.view.show_outcome(outcome)
+            self.save.setEnabled(self.view.result is not None)
+
+    def _save(self) -> None:
+        result, name = self.view.result, f"{self.analysis.name}.csv"
+        if result is not None and (path := ask_save_path(self, "Save the result", name, "CSV (*.csv)")):
+            result.save_csv(path)
+
+
+def _source_of(run: LiveRun, subject: Subject) -> Source:
+    return Source(None, subject.units, run.settings.to_dict(), len(subject.first))
+
+
+def _of_frame(
+    frame: Frame, analysis: Analysis, subject: Subject, device: Device
+) -> tuple[Analysis, Result | str, float]:
+    started = time.perf_counter()
+    try:
+        accumulator = analysis.start(device, Source(units=subject.units))
+        accumulator.add(frame)
+        return analysis, accumulator.result(), time.perf_counter() - started
+    except InputError as error:
+        return analysis, str(error), 0.0
+
+
+def _over_file(
+    token: object, run: LiveRun | None, subject: Subject, analysis: Analysis, device: Device
+) -> Iterator[tuple[object, Result | str]]:
+    from femtolab.plugins.md.analysis.job import analyze
+
+    source = run.path if run else subject.trajectory
+    assert source is not None
+    try:
+        for result in analyze(source, analysis, device, follow=True):
+            yield token, result
+    except InputError as error:
+        yield token, str(error)

@@ -1,0 +1,72 @@
+"""The pair potential of the run in the form, as it is simulated: summed, cut and shifted."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+from PySide6.QtGui import QShowEvent
+
+from femtolab.errors import InputError
+from femtolab.gui.runners import NewestRequest
+from femtolab.plugins.md.frame import Reals
+from femtolab.plugins.md.gui.noted_plot import NotedPlot, labelled
+from femtolab.plugins.md.run_settings import RunSettings
+from femtolab.plugins.md.units import UNITS
+
+_POINTS = 480
+_MOST_CURVES = 10
+
+
+class PotentialPlot(NotedPlot):
+    def __init__(self) -> None:
+        super().__init__("Distance", "Pair energy")
+        self._wanted: tuple[RunSettings, tuple[str, ...]] | None = None
+        self.requests = NewestRequest(self)
+        self.requests.result.connect(self._draw)
+
+    def show_run(self, settings: RunSettings, type_names: tuple[str, ...]) -> None:
+        self._wanted = settings, type_names
+        if self.isVisible():  # a typed formula takes a moment
+            self.requests.submit(partial(_curves, settings, type_names))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        if self._wanted:
+            self.show_run(*self._wanted)
+
+    def _draw(self, drawing: tuple[str, Reals, dict[str, Reals]] | str) -> None:
+        self.clear_curves()
+        self.set_note(drawing if isinstance(drawing, str) else "")
+        if isinstance(drawing, str):
+            return
+        units, distances, curves = UNITS[drawing[0]], drawing[1], drawing[2]
+        self.relabel(labelled("Distance", units.label("σ")), labelled("Pair energy", units.label("ε")))
+        for name, energies in curves.items():
+            self.set_curve(name, distances, energies)
+        self.setRange(xRange=(0, distances[-1]), yRange=_telling_range(np.array(list(curves.values()))))
+
+
+def _curves(settings: RunSettings, names: tuple[str, ...]) -> tuple[str, Reals, dict[str, Reals]] | str:
+    """The units, distances and curves, or why there are none."""
+    if not settings.pair:
+        return "This run has no pair potential"
+    try:
+        reach = max(float(np.max(potential.cutoff)) for potential in settings.pair) or 1.0
+        distances = np.linspace(0, 1.1 * reach, _POINTS + 1)[1:]
+        with np.errstate(all="ignore"):
+            energies = np.sum([potential.energies(distances, names) for potential in settings.pair], axis=0)
+    except InputError as error:
+        return str(error)
+    pairs = itertools.islice(itertools.combinations_with_replacement(range(len(names)), 2), _MOST_CURVES)
+    return settings.run.units, distances, {f"{names[a]}–{names[b]}": energies[:, a, b] for a, b in pairs}
+
+
+def _telling_range(energies: Reals) -> tuple[float, float]:
+    """The well and the foot of the core, which itself goes off the top."""
+    outer = energies[:, _POINTS // 10 :]
+    outer = outer[np.isfinite(outer) & (outer != 0)]
+    if not outer.size:
+        return -1, 1
+    depth = max(-float(outer.min()), 0)
+    top = min(max(2.5 * depth, 4 * float(np.median(np.abs(outer)))), max(float(outer.max()), 0.2 * depth))
+    return -1.15 * depth, top

@@ -1,0 +1,93 @@
+"""An analysis's result, as a plot or a table with its summary and notes."""
+
+from PySide6.QtGui import Qt
+from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
+
+from femtolab.gui import theme
+from femtolab.gui.form.fields import ComboBox
+from femtolab.plugins.md.analysis.result import Result
+from femtolab.plugins.md.gui.noted_plot import NotedPlot, labelled
+
+_MOST_ROWS = 200
+_MOST_CURVES = 12
+_MOST_SUMMARY_LINES = 4
+
+
+class ResultView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.result: Result | None = None
+        self.plot_box = ComboBox()
+        self.plot_box.activated.connect(self._draw)
+        self.plot = NotedPlot("", "")
+        self.table = QTableWidget(editTriggers=QTableWidget.EditTrigger.NoEditTriggers)
+        self.table.verticalHeader().hide()
+        self.table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
+        self.summary = theme.plain_label()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        for widget in (self.plot_box, self.plot, self.table, self.summary):
+            column.addWidget(widget, int(widget in (self.plot, self.table)))
+        self.show_outcome("")
+
+    def show_outcome(self, outcome: Result | str) -> None:
+        """A result, or the reason why there is none."""
+        if isinstance(outcome, Result) and not (outcome.samples and len(outcome.columns[0].values)):
+            outcome = "Waiting for more data"
+        self.result = outcome if isinstance(outcome, Result) else None
+        labels = [plot.label for plot in self.result.plots] if self.result else []
+        if labels != [self.plot_box.itemText(row) for row in range(self.plot_box.count())]:
+            self.plot_box.clear()
+            self.plot_box.addItems(labels)
+        self.plot_box.setVisible(len(labels) > 1)
+        is_table = self.result is not None and not labels
+        self.table.setVisible(is_table)
+        self.plot.setVisible(not is_table)
+        self.plot.set_note(outcome if isinstance(outcome, str) else "")
+        self._summarise()
+        self._draw()
+
+    def _summarise(self) -> None:
+        lines = []
+        if self.result:
+            lines = [f"{name.replace('_', ' ')} = {value:.5g}" for name, value in self.result.summary.items()]
+            lines += self.result.notes
+        self.summary.setText(
+            "\n".join(lines[:_MOST_SUMMARY_LINES]) + " …" * (len(lines) > _MOST_SUMMARY_LINES)
+        )
+        self.summary.setToolTip(Qt.convertFromPlainText("\n".join(lines)) if lines else "")
+        self.summary.setVisible(bool(lines))
+
+    def _draw(self) -> None:
+        if self.result is None:
+            self.plot.clear_curves()
+        elif self.result.plots:
+            self._draw_plot(self.result)
+        else:
+            self._fill_table(self.result)
+
+    def _draw_plot(self, result: Result) -> None:
+        wanted = result.plots[self.plot_box.currentIndex()]
+        x, curves = result.column(wanted.x), [result.column(name) for name in wanted.curves[:_MOST_CURVES]]
+        labels = labelled(x.label, x.unit), labelled(wanted.label, curves[0].unit if curves else "")
+        if labels != self.plot.labels or list(self.plot.curves) != [curve.label for curve in curves]:
+            self.plot.clear_curves()
+            self.plot.relabel(*labels)
+            self.plot.setLogMode(wanted.log_x, wanted.log_y)
+            self.plot.enableAutoRange()
+            self.plot.legend.setVisible(len(curves) > 1)
+        for curve in curves:
+            self.plot.set_curve(curve.label, x.values, curve.values)
+
+    def _fill_table(self, result: Result) -> None:
+        self.table.setColumnCount(len(result.columns))
+        self.table.setRowCount(min(len(result.columns[0].values), _MOST_ROWS))
+        self.table.setHorizontalHeaderLabels(
+            [labelled(column.label, column.unit) for column in result.columns]
+        )
+        for place, column in enumerate(result.columns):
+            for row, value in enumerate(column.values[:_MOST_ROWS].tolist()):
+                text = f"{value:.6g}" if isinstance(value, float) else str(value)
+                self.table.setItem(row, place, QTableWidgetItem("" if text == "nan" else text))
+        self.table.resizeColumnsToContents()

@@ -1,0 +1,111 @@
+"""What the panel holds besides the form: the open file's card, and the choices of how to run."""
+
+import itertools
+from pathlib import Path
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFrame,
+    QGridLayout,
+    QPushButton,
+    QSizePolicy,
+    QSpinBox,
+    QToolButton,
+    QWidget,
+)
+
+from femtolab.gui import theme
+from femtolab.gui.live_plot import ask_save_path
+from femtolab.plugins.md.gui.recorded import Extent, Recorded
+
+
+class RunControls(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.path: Path | None = None
+        self._may_replace = False
+        self.record = QCheckBox("Record to a file")
+        self.record.setToolTip("Write an H5MD file that can be replayed, analysed and continued")
+        self.record.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.record.clicked.connect(self._toggle_recording)
+        self.slow_start = QCheckBox("Slow start")
+        self.slow_start.setToolTip("Begin in slow motion and gather speed. The results are the same.")
+        self.tune = QPushButton("Tune", toolTip="Find and remember the fastest compute plan for this run")
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 4, 6, 0)
+        grid.setVerticalSpacing(2)
+        grid.addWidget(self.record, 0, 0)
+        grid.addWidget(self.slow_start, 1, 0)
+        grid.addWidget(self.tune, 0, 1, 2, 1)
+        grid.setColumnStretch(0, 1)
+
+    def record_to(self, path: Path | None, may_replace: bool = False) -> None:
+        self.path, self._may_replace = path, may_replace
+        self.record.setChecked(path is not None)
+        self.record.setText(f"Record to {path.name.replace('&', '&&') if path else 'a file'}")
+
+    def output(self) -> tuple[Path | None, bool]:
+        """The next run's file, and whether the user agreed to replace it. Later runs get numbered files."""
+        if self.path is not None and self.path.exists() and not self._may_replace:
+            stem, _, number = self.path.stem.rpartition("-")
+            stem = stem if stem and number.isdecimal() and len(number) < 4 else self.path.stem
+            names = (self.path.with_stem(f"{stem}-{count}") for count in itertools.count(2))
+            self.record_to(next(name for name in names if not name.exists()))
+        return self.path, self._may_replace
+
+    def _toggle_recording(self, wanted: bool) -> None:
+        self.record_to(None)
+        if wanted and (path := ask_save_path(self, "Record the run", "run.h5", "H5MD (*.h5 *.h5md)")):
+            self.record_to(path.absolute(), may_replace=path.exists())
+
+
+class FileCard(QFrame):
+    #: With the number of blocks to add; 0 to finish those that were planned.
+    continue_clicked = Signal(int)
+
+    def __init__(self) -> None:
+        super().__init__(frameShape=QFrame.Shape.StyledPanel)
+        self.name, self.details = theme.plain_label(), theme.plain_label()
+        self.name.setStyleSheet("font-weight: 600")
+        self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.close_button = QToolButton(text="Close", autoRaise=True)
+        self.start_button = QPushButton("Start from frame")
+        self.start_button.setToolTip("Make the frame that is shown the start of the run in the form")
+        self.export_button = QPushButton("Export…", toolTip="Write the trajectory in another format")
+        self.continue_button = QPushButton()
+        self.continue_button.setToolTip("Go on exactly where the file ends, with its own settings")
+        self.blocks = QSpinBox(minimum=1, maximum=10**9, value=10, suffix=" blocks")
+        self.blocks.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.continue_button.clicked.connect(
+            lambda: self.continue_clicked.emit(0 if self.blocks.isHidden() else self.blocks.value())
+        )
+        grid = QGridLayout(self)
+        grid.setContentsMargins(6, 4, 6, 6)
+        grid.setSpacing(4)
+        grid.addWidget(self.name, 0, 0, 1, 3)
+        grid.addWidget(self.close_button, 0, 3, Qt.AlignmentFlag.AlignRight)
+        grid.addWidget(self.details, 1, 0, 1, 4)
+        for index, widget in enumerate(
+            (self.continue_button, self.blocks, self.start_button, self.export_button)
+        ):
+            grid.addWidget(widget, 2 + index // 2, 2 * (index % 2), 1, 2)
+        self.hide()
+
+    def show_file(self, recorded: Recorded, extent: Extent | None = None) -> None:
+        self.name.setText(recorded.path.name)
+        count = None if extent is None else len(extent.steps)
+        parts = [
+            recorded.trajectory.format,
+            "counting frames…" if count is None else f"{count:,} frame{'s' * (count != 1)}",
+        ]
+        left = None if extent is None or extent.is_being_written else extent.steps_left
+        if extent is not None and extent.is_being_written:
+            parts.append("still being written")
+        elif left:
+            parts.append(f"{left:,} steps to go")
+        self.details.setText(", ".join(parts))
+        self.continue_button.setText("Continue the run" if left else "Extend the run by")
+        self.continue_button.setVisible(left is not None)
+        self.blocks.setVisible(left == 0)
+        self.show()

@@ -1,0 +1,85 @@
+"""From a frame and the way that it should look to a picture."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.compute import Device, find_device
+from femtolab.compute.levels import Levels, LevelSettings, LevelsModel
+from femtolab.compute.reductions import Reducer
+from femtolab.plugins.md.frame import Frame, Reals
+from femtolab.plugins.md.rendering.camera import Camera
+from femtolab.plugins.md.rendering.colouring import CATEGORIES, Measurer, category_colours
+from femtolab.plugins.md.rendering.renderer import WHITE, Colour, Picture, Renderer
+from femtolab.plugins.md.rendering.scene import Appearance, Scale, Scene
+
+_HIGHLIGHT = (255, 40, 70, 255)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """How a frame is to be drawn. `size` is the width and the height in pixels."""
+
+    appearance: Appearance = field(default_factory=Appearance)
+    camera: Camera = field(default_factory=Camera)
+    size: tuple[int, int] = (1200, 900)
+    background: Colour = WHITE
+    highlighted: int | None = None
+
+
+class Painter:
+    """Draws the frames of one system, redoing only what has changed. For one thread at a time."""
+
+    def __init__(self, device: Device, model: LevelsModel) -> None:
+        self.device = device
+        self.model = model
+        self._renderer = Renderer(device)
+        self._measurer = Measurer(device)
+        self._reducer = Reducer(device)
+        self._measured: tuple[object, Reals] | None = None
+        self._staged: tuple[object, Scene] | None = None
+        #: Of the last picture; None if it was coloured by a category.
+        self.values: Reals | None = None
+        self.levels: Levels | None = None
+
+    def paint(self, frame: Frame, first: Frame, scale: Scale, shot: Shot) -> Picture:
+        """`first` is the frame that displacements are measured from."""
+        key = frame, first, scale, shot.appearance, shot.highlighted, self.model.settings
+        if self._staged is None or self._staged[0] != key or self.levels not in (None, self.model.levels):
+            colours = self._colours(frame, first, shot.appearance.colour_by)
+            if shot.highlighted is not None and shot.highlighted < len(frame):
+                colours[shot.highlighted] = _HIGHLIGHT
+            self._staged = key, Scene.of(frame, colours, shot.appearance, scale)
+        return self._renderer.draw(self._staged[1], shot.camera, shot.size, shot.background)
+
+    def forget(self) -> None:
+        """Colour the next frame afresh, and let go of the last."""
+        self._staged = self._measured = self.values = None
+
+    def _colours(self, frame: Frame, first: Frame, quantity: str) -> NDArray[np.uint8]:
+        if quantity in CATEGORIES:
+            self.values = self.levels = None
+            molecules = frame.topology.molecules if quantity == "molecule" else None
+            return category_colours(frame.types if molecules is None else molecules)
+        if self._measured is None or self._measured[0] != (quantity, frame, first):
+            self._measured = (quantity, frame, first), self._measurer.values(quantity, frame, first)
+        self.values = self._measured[1]
+        with self.device.lease.shared():
+            self.levels = self.model.update(self.values, self._reducer)
+        return self.levels.colours(self.values)
+
+
+def draw(
+    frame: Frame,
+    shot: Shot | None = None,
+    *,
+    first: Frame | None = None,
+    levels: LevelSettings | None = None,
+    device: Device | str | int | None = None,
+) -> Picture:
+    """A picture of one frame. Sizes and displacements are measured on `first`, if that is given."""
+    first = frame if first is None else first
+    return Painter(find_device(device), LevelsModel(levels)).paint(
+        frame, first, Scale.of(first), shot or Shot()
+    )

@@ -1,0 +1,179 @@
+"""Draws a scene with OpenCL."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from femtolab.compute import Device, read_source
+from femtolab.errors import InputError
+from femtolab.plugins.md.rendering.camera import Camera, Projection
+from femtolab.plugins.md.rendering.scene import Scene
+
+Colour = tuple[int, int, int]
+MAX_SIDE = 8192
+WHITE = (255, 255, 255)
+_GROUP = 64
+_MARGIN = 80
+_ROD_SHARE = 0.33  # of the typical sphere's radius
+_NOTHING = np.int32(2**31 - 1)
+_FAR = np.float32(1e30)
+_KERNELS = ("project_particles", "project_bonds", "rasterise", "light", "finish", "draw_edge")
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: NDArray[np.uint8]  #: (height, width, 4): red, green, blue and 255; the top row is first
+    particles: NDArray[np.int32]  #: (height, width): the particle seen at each pixel, or -1
+
+    def particle_at(self, x: float, y: float) -> int | None:
+        height, width = self.particles.shape
+        found = int(self.particles[int(y), int(x)]) if 0 <= x < width and 0 <= y < height else -1
+        return found if found >= 0 else None
+
+
+class Renderer:
+    """Keeps its buffers from one picture to the next. Use it from one thread at a time.
+
+    `bands` chooses the kernel shape for CPUs; by default it follows the device.
+    """
+
+    def __init__(self, device: Device, bands: bool | None = None) -> None:
+        self.device = device
+        self._bands = not device.is_gpu if bands is None else bands
+        source = read_source(__file__, "span.cl", "project.cl", "rasterise.cl", "shade.cl")
+        program = device.build(source, {"BANDS": self._bands, "MARGIN": _MARGIN})
+        self._kernels = {name: program.kernel(name) for name in _KERNELS}
+        self._typed: set[str] = set()
+        self._queue = device.new_queue()
+        self._buffers: dict[str, cl.Buffer] = {}
+        self._uploaded: Scene | None = None
+
+    def draw(
+        self, scene: Scene, camera: Camera, size: tuple[int, int], background: Colour = WHITE
+    ) -> Picture:
+        """`size` is the width and the height in pixels."""
+        width, height = size
+        if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
+            raise InputError(f"A picture's sides are 1 to {MAX_SIDE} pixels, not {width} by {height}.")
+        projection = Projection(camera, scene.radius, scene.dimensions, size)
+        view = _view_rows(scene, projection)
+        stride = _round_up(width + _MARGIN, 16)
+        pixels, particles = np.empty((height, stride, 4), np.uint8), np.empty((height, stride), np.int32)
+        canvas = np.int32(width), np.int32(height), np.int32(stride)
+        for name in ("depths", "owners", "lit", "pixels"):
+            self._reserve(name, 4 * stride * height)
+        reach = max(scene.typical_radius * projection.pixels_per_length, 2.5)
+        with self.device.lease.shared():
+            self._project(scene, view)
+            self._rasterise(scene, canvas, reach)
+            group = (1 if self._bands else _GROUP, 1)
+            grid = (1 if self._bands else _round_up(width, _GROUP), height)
+            self._launch(
+                "light", grid, group, *canvas, np.int32(len(scene.positions)), "shapes", "tips", "ends",
+                "colours", "depths", "owners", np.float32(reach), _packed(background), "lit",
+            )  # fmt: skip
+            self._launch("finish", grid, group, *canvas, "lit", "pixels")
+            self._draw_outline(scene, projection, view[3], canvas, background)
+            cl.enqueue_copy(self._queue, particles, self._buffers["owners"])
+            cl.enqueue_copy(self._queue, pixels, self._buffers["pixels"])
+        return Picture(pixels[:, :width], particles[:, :width])
+
+    def _project(self, scene: Scene, view: NDArray[np.float32]) -> None:
+        particles, halves = len(scene.positions), scene.bonds.size
+        if scene is not self._uploaded:
+            self._uploaded = None
+            self._upload(
+                positions=scene.positions, radii=scene.radii, colours=scene.colours, ends=scene.bonds
+            )
+            self._reserve("shapes", 16 * (particles + halves))
+            self._reserve("tips", 16 * halves)
+            self._uploaded = scene
+        self._upload(view=view)
+        self._each(
+            "project_particles", particles, np.int32(particles), "positions", "radii", "view", "shapes"
+        )
+        self._each(
+            "project_bonds", halves, np.int32(halves), np.int32(particles), "ends", "positions",
+            np.float32(_ROD_SHARE * scene.typical_radius), "view", "shapes", "tips",
+        )  # fmt: skip
+
+    def _rasterise(self, scene: Scene, canvas: tuple[np.int32, ...], reach: float) -> None:
+        particles = len(scene.positions)
+        count = particles + scene.bonds.size
+        arguments = np.int32(count), np.int32(particles), "shapes", "tips", *canvas, "depths", "owners"
+        if self._bands:
+            self._launch("rasterise", (min(4 * self.device.cl.max_compute_units, 64),), (1,), *arguments)
+            return
+        for name, empty in (("depths", _FAR), ("owners", _NOTHING)):
+            cl.enqueue_fill_buffer(self._queue, self._buffers[name], empty, 0, 4 * int(canvas[1] * canvas[2]))
+        lanes = int(np.clip(reach**2 / 2, 1, max(min(1024, 2**26 // max(count, 1)), 1)))
+        for depths_known in (0, 1):
+            self._each("rasterise", count * lanes, *arguments, np.int32(lanes), np.int32(depths_known))
+
+    def _draw_outline(
+        self,
+        scene: Scene,
+        projection: Projection,
+        lens: NDArray[np.float32],
+        canvas: tuple[np.int32, ...],
+        background: Colour,
+    ) -> None:
+        ends = np.zeros((len(scene.outline), 2, 4), np.float32)
+        ends[..., :3] = projection.project(scene.outline.reshape(-1, 3)).reshape(-1, 2, 3)
+        colour = _packed((110, 116, 125) if sum(background) > 384 else (165, 171, 180))
+        thickness = np.float32(max(1.2, min(canvas[:2]) / 450))
+        for start, end in ends:  # one launch each, since edges share the pixels at their corners
+            self._each(
+                "draw_edge", int(max(canvas[:2])), *canvas, start, end, lens, thickness, colour,
+                "depths", "pixels",
+            )  # fmt: skip
+
+    def _each(self, kernel: str, count: int, *arguments: Any) -> None:
+        if count:
+            self._launch(kernel, (_round_up(count, _GROUP),), (_GROUP,), *arguments)
+
+    def _launch(self, name: str, grid: tuple[int, ...], group: tuple[int, ...], *arguments: Any) -> None:
+        """An argument that is text names a buffer."""
+        kernel = self._kernels[name]
+        if name not in self._typed:  # pyopencl is much slower with scalars whose types it has to find out
+            kernel.set_scalar_arg_dtypes([a.dtype if isinstance(a, np.generic) else None for a in arguments])
+            self._typed.add(name)
+        kernel(self._queue, grid, group, *(self._buffers[a] if isinstance(a, str) else a for a in arguments))
+
+    def _upload(self, **arrays: NDArray[Any]) -> None:
+        for name, array in arrays.items():
+            self._reserve(name, array.nbytes)
+            if array.size:
+                cl.enqueue_copy(self._queue, self._buffers[name], np.ascontiguousarray(array))
+
+    def _reserve(self, name: str, size: int) -> None:
+        size = max(size, 256)
+        if name in self._buffers and size <= self._buffers[name].size <= 4 * size:
+            return
+        if size > self.device.cl.max_mem_alloc_size:
+            raise InputError(
+                f"This picture needs a buffer of {size >> 20} MiB, over {self.device.name}'s limit."
+            )
+        self._buffers[name] = cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)
+
+
+def _view_rows(scene: Scene, projection: Projection) -> NDArray[np.float32]:
+    """The rows that project.cl names."""
+    lens = [projection.pixels_per_length, projection.distance, projection.perspective]
+    rows = np.zeros((13, 4), np.float32)
+    rows[:, :3] = np.vstack(
+        [projection.axes, lens, scene.edges, np.linalg.inv(scene.edges), scene.slab, scene.periodic]
+    )
+    rows[:2, 3] = projection.centre
+    return rows
+
+
+def _packed(colour: Colour) -> np.int32:
+    return np.int32(colour[0] | colour[1] << 8 | colour[2] << 16)
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
