@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from femtolab.errors import InputError
 from femtolab.plugins.md.actions.base import RuntimeAction
 from femtolab.plugins.md.actions.compression import compression
-from femtolab.plugins.md.actions.momentum_reset import MomentumReset
 from femtolab.plugins.md.actions.thermodynamics import thermodynamics
 from femtolab.plugins.md.configuration import Configuration
 from femtolab.plugins.md.engine.piece import Piece, System
@@ -47,6 +46,12 @@ def with_temperature(integrator: Integrator, temperature: object) -> Integrator:
     return integrator.replace(temperature=temperature)
 
 
+def _with_target(integrator: Integrator, name: str, value: object) -> Integrator:
+    if name not in type(integrator).model_fields:
+        raise InputError(f"A stage sets the {name}, which the {integrator.kind} integrator does not control.")
+    return integrator.replace(**{name: value})
+
+
 @dataclass(eq=False)
 class Protocol:
     interactions: Sequence[Interaction]
@@ -66,6 +71,9 @@ class Protocol:
             integrator = stage.integrator or self.integrator
             if stage.temperature is not None:
                 integrator = with_temperature(integrator, stage.temperature)
+            for name in ("pressure", "shear_rate"):
+                if (value := getattr(stage, name)) is not None:
+                    integrator = _with_target(integrator, name, value)
             blocks = stage.timeblocks or self.run.timeblocks
             steps = stage.steps_per_timeblock or self.run.steps_per_timeblock
             self.legs.append(Leg(index, stage.name, block, step, blocks, steps, integrator, stage.density))
@@ -95,10 +103,9 @@ class Protocol:
         moving = system.adding(*motion)
 
         actions = list(self.actions)
-        # A thermostat that scales all velocities would feed a drift that rounding has begun.
-        drifts = isinstance(integrator, Thermostat) and moving.conserves_momentum
-        if drifts and not any(isinstance(action, MomentumReset) for action in actions):
-            actions.append(MomentumReset())
+        for default in integrator.default_actions(moving):
+            if not any(isinstance(action, type(default)) for action in actions):
+                actions.append(default)
         extra = [piece for action in actions if (piece := action.piece(moving)) is not None]
         if self.save.stresses:
             extra.append(Piece("stresses", "", needs_stress=True))

@@ -16,7 +16,7 @@ from femtolab.plugins.md.integrators.catalogue import AnyIntegrator
 from femtolab.plugins.md.integrators.nve import NVE
 from femtolab.plugins.md.interactions.base import Interaction
 from femtolab.plugins.md.interactions.catalogue import AnyPair
-from femtolab.plugins.md.schedules import PositiveVarying, initial
+from femtolab.plugins.md.schedules import PositiveVarying, Varying, initial
 from femtolab.plugins.md.start import Start
 from femtolab.settings import Settings, setting
 
@@ -49,6 +49,8 @@ class Stage(Settings):
         None, help="The thermostat's target: a number, or a ramp {start = 2, end = 0.4}", unit="ε/k"
     )
     density: float | None = setting(None, help="Go to this density, a little at every step", unit="σ⁻³", gt=0)
+    pressure: Varying | None = setting(None, help="The barostat's target", unit="ε/σ³", advanced=True)
+    shear_rate: Varying | None = setting(None, help="For the SLLOD integrator", unit="1/τ", advanced=True)
     steps_per_timeblock: int | None = setting(
         None, label="Steps per block", help="For this stage", ge=1, le=_MAX_STEPS_PER_BLOCK, advanced=True
     )

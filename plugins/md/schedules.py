@@ -69,6 +69,19 @@ def scaled(value: float | Schedule, factor: float) -> float | Schedule:
     return value.scaled(factor) if isinstance(value, Schedule) else value * factor
 
 
+class _Ahead(Schedule):
+    schedule: Schedule
+    steps: float
+
+    def coefficients(self, elapsed: float, dt: float, stage_duration: float) -> list[float]:
+        return self.schedule.coefficients(elapsed + self.steps * dt, dt, stage_duration)
+
+
+def ahead(value: float | Schedule, steps: float) -> float | Schedule:
+    """For a piece's values: what the value will be some steps later."""
+    return _Ahead(schedule=value, steps=steps) if isinstance(value, Schedule) else value
+
+
 def initial(value: float | Schedule) -> float:
     if not isinstance(value, Schedule):
         return value

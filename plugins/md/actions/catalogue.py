@@ -4,7 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from femtolab.plugins.md.actions.configurational_temperature import ConfigurationalTemperature
 from femtolab.plugins.md.actions.momentum_reset import MomentumReset
+from femtolab.plugins.md.actions.stress import StressTensor
 from femtolab.settings import any_case
 
-AnyAction = Annotated[MomentumReset, Field(discriminator="kind"), any_case("kind")]
+AnyAction = Annotated[
+    MomentumReset | StressTensor | ConfigurationalTemperature, Field(discriminator="kind"), any_case("kind")
+]

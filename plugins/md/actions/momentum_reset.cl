@@ -7,5 +7,7 @@ INLINE void record(const World *w, const Particle *p, sum_t *sums)
 
 INLINE void begin_step(const World *w, Particle *p, real3 *shift, sum_t *sums)
 {
-    if (DUE) p->velocity -= (real3)(TOTAL(MOMENTUM_X), TOTAL(MOMENTUM_Y), TOTAL(MOMENTUM_Z)) / TOTAL_MASS;
+    if (!DUE) return;
+    const real3 momentum = (real3)(TOTAL(MOMENTUM_X), TOTAL(MOMENTUM_Y), TOTAL(MOMENTUM_Z));
+    p->velocity -= momentum * (real3)(SHARE_X, SHARE_Y, SHARE_Z);
 }

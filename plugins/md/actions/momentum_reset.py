@@ -5,6 +5,7 @@ from typing import Literal
 from femtolab.compute import read_source
 from femtolab.errors import InputError
 from femtolab.plugins.md.actions.base import RuntimeAction
+from femtolab.plugins.md.axes import Axes, axis_mask
 from femtolab.plugins.md.engine.piece import Piece, System
 from femtolab.settings import Settings, setting
 
@@ -14,6 +15,7 @@ class MomentumReset(Settings, RuntimeAction, title="Momentum reset"):
 
     kind: Literal["momentum_reset"] = "momentum_reset"
     every: int = setting(128, help="Steps between resets; 0 for never", unit="steps", ge=0, le=2**31)
+    axes: Axes = setting(None, help="The components of the momentum that are reset")
 
     def piece(self, system: System) -> Piece | None:
         if not self.every:
@@ -23,10 +25,13 @@ class MomentumReset(Settings, RuntimeAction, title="Momentum reset"):
             raise InputError(
                 f"A momentum reset would distort this run, since momentum is not conserved by: {names}."
             )
+        shares = axis_mask(self.axes, system.dimensions) / (
+            system.configuration.masses.sum() * system.units.mass
+        )
         return Piece(
             self.kind,
             read_source(__file__, "momentum_reset.cl"),
-            values={"total_mass": float(system.configuration.masses.sum()) * system.units.mass},
+            values=dict(zip(("share_x", "share_y", "share_z"), shares, strict=True)),
             records=("momentum_x", "momentum_y", "momentum_z"),
             every=self.every,
         )

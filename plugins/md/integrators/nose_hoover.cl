@@ -1,24 +1,23 @@
 // The friction acts on both sides of the kicks and changes during the drift, so one barrier is enough.
 
-INLINE void finish_step(const World *w, Particle *p)
+INLINE void OWN(damp_and_kick)(const World *w, Particle *p)
 {
-    p->velocity += p->velocity * HALF_STEP_GAIN;
+    p->velocity += OWN(coupling)(w, p) * p->velocity * HALF_STEP_GAIN;
     kick(p, R(0.5) * DT);
 }
 
-INLINE void begin_step(const World *w, Particle *p, real3 *shift, sum_t *sums)
+INLINE void OWN(kick_and_damp)(const World *w, Particle *p, sum_t *sums)
 {
-    const real3 half_kick = p->force * (R(0.5) * DT / p->mass);
+    const real3 half_kick = p->force * (R(0.5) * DT / p->mass), coupling = OWN(coupling)(w, p);
     p->velocity += half_kick;
-    p->velocity += p->velocity * HALF_STEP_GAIN;
-    *shift += p->velocity * DT;
+    p->velocity += coupling * p->velocity * HALF_STEP_GAIN;
     // Less the kick's square, this has the same mean as the on-step value that is reported.
-    SUM(TWICE_KINETIC) += p->mass * (dot3(p->velocity, p->velocity) - dot3(half_kick, half_kick));
+    SUM(TWICE_KINETIC) +=
+        p->mass * (dot3(coupling * p->velocity, p->velocity) - dot3(coupling * half_kick, half_kick));
 }
 
-INLINE void after_move(const World *w)
+INLINE void OWN(update_friction)(const World *w)
 {
-    FRICTION += DT * (TOTAL(TWICE_KINETIC) / (FREEDOM * TEMPERATURE) - 1) / (TAU * TAU);
-    const real x = R(-0.5) * DT * FRICTION;
-    HALF_STEP_GAIN = fabs(x) < R(0.01) ? x + x * x * (R(0.5) + x * (R(1.0) / 6)) : expm1(x);
+    FRICTION += DT * (TOTAL(TWICE_KINETIC) / (FREEDOM * BOLTZMANN * TEMPERATURE) - 1) / (TAU * TAU);
+    HALF_STEP_GAIN = OWN(gain_of)(R(-0.5) * DT * FRICTION);
 }

@@ -1,27 +1,40 @@
 """The Nosé-Hoover thermostat."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from femtolab.compute import read_source
 from femtolab.plugins.md.engine.piece import Piece, System
-from femtolab.plugins.md.integrators.base import Thermostat
+from femtolab.plugins.md.integrators.base import require_steps
+from femtolab.plugins.md.integrators.group import GroupThermostat
 from femtolab.settings import setting
 
 
-class NVT(Thermostat, title="NVT (Nosé-Hoover)"):
-    """A friction xi on all velocities, with d xi / dt = (T(t) / temperature - 1) / tau^2."""
-
-    kind: Literal["nvt"] = "nvt"
+class NoseHoover(GroupThermostat):
     tau: float = setting(
         0.2, label="Relaxation", help="The thermostat's response time", unit="τ", gt=0, advanced=True
     )
 
-    def piece(self, system: System) -> Piece:
-        freedom = system.degrees_of_freedom * system.units.boltzmann
+    @model_validator(mode="after")
+    def _check_tau(self) -> Self:
+        require_steps("tau", self.tau, 2, self.dt)
+        return self
+
+    def _thermostat(self, motion_file: str) -> Piece:
         return Piece(
             self.kind,
-            read_source(__file__, "nose_hoover.cl"),
-            values={"dt": self.dt, "temperature": self.temperature, "tau": self.tau, "freedom": freedom},
+            read_source(__file__, "growth.cl", "nose_hoover.cl", motion_file),
+            values={"dt": self.dt, "temperature": self.temperature, "tau": self.tau},
             state={"friction": 0.0, "half_step_gain": 0.0},
             move_sums=("twice_kinetic",),
         )
+
+
+class NVT(NoseHoover, title="NVT (Nosé-Hoover)"):
+    """A friction xi on the velocities, with d xi / dt = (T(t) / temperature - 1) / tau^2."""
+
+    kind: Literal["nvt"] = "nvt"
+
+    def piece(self, system: System) -> Piece:
+        return self._on_group(system, self._thermostat("nvt.cl"))

@@ -1,0 +1,37 @@
+"""Stochastic velocity rescaling."""
+
+from typing import Literal
+
+from femtolab.compute import read_source
+from femtolab.errors import InputError
+from femtolab.plugins.md.engine.piece import Piece, System
+from femtolab.plugins.md.integrators.group import GroupThermostat
+from femtolab.plugins.md.integrators.langevin import loss_and_noise
+from femtolab.settings import setting
+
+
+class Bussi(GroupThermostat, title="Bussi (velocity rescaling)"):
+    """Scales all velocities by one random factor, so that the kinetic energy is canonical.
+
+    The mean temperature relaxes as exp(-t / tau), without Nosé-Hoover's ringing.
+    """
+
+    kind: Literal["bussi"] = "bussi"
+    tau: float = setting(
+        0.2, label="Relaxation", help="The thermostat's response time", unit="τ", gt=0, advanced=True
+    )
+
+    def piece(self, system: System) -> Piece:
+        loss, _ = loss_and_noise(self.dt / self.tau, 0)
+        piece = Piece(
+            self.kind,
+            read_source(__file__, "bussi.cl"),
+            values={"dt": self.dt, "temperature": self.temperature, "loss": loss},
+            state={"gain": 0.0},
+            move_sums=("twice_kinetic", "kick_squares"),
+            uses_random=True,
+        )
+        piece = self._on_group(system, piece)
+        if piece.values["freedom"] in (1, 2):
+            raise InputError("The Bussi thermostat needs at least 3 degrees of freedom. Use Langevin.")
+        return piece

@@ -1,0 +1,34 @@
+// The piston and the friction leap over each step, driven by the kinetic energy and virial on it.
+
+INLINE void finish_step(const World *w, Particle *p)
+{
+    kick(p, R(0.5) * DT);
+    p->velocity += p->velocity * HALF_STEP_GAIN;
+}
+
+INLINE void measure(const World *w, const Particle *p, sum_t *sums)
+{
+    SUM(VIRIAL_SUM) += p->virial;
+    SUM(TWICE_KINETIC) += p->mass * dot3(p->velocity, p->velocity);
+}
+
+INLINE void before_move(const World *w)
+{
+    const real coupling = 1 + DIMENSIONS / FREEDOM;
+    const real half_push = R(0.5) * DT * OWN(piston_acceleration)(w, coupling * TOTAL(TWICE_KINETIC));
+    STRAIN_RATE += half_push;
+    STRAIN_RATE += STRAIN_RATE * OWN(gain_of)(R(-0.5) * DT * FRICTION);
+    const real heat = TOTAL(TWICE_KINETIC) / THERMAL_ENERGY + PISTON_INERTIA * STRAIN_RATE * STRAIN_RATE;
+    FRICTION += DT * (heat / (FREEDOM + 1) - 1) / (TAU * TAU);
+    STRAIN_RATE += STRAIN_RATE * OWN(gain_of)(R(-0.5) * DT * FRICTION);
+    STRAIN_RATE += half_push;
+    HALF_STEP_GAIN = OWN(gain_of)(R(-0.5) * DT * (FRICTION + coupling * STRAIN_RATE));
+    OWN(move_piston)(w);
+}
+
+INLINE void begin_step(const World *w, Particle *p, real3 *shift, sum_t *sums)
+{
+    p->velocity += p->velocity * HALF_STEP_GAIN;
+    kick(p, R(0.5) * DT);
+    *shift += p->velocity * DRIFT_TIME;
+}
