@@ -1,6 +1,6 @@
 // The CPU shape: one work-item to a group. A vector pairs a cluster of four consecutive slots with
-// ACROSS consecutive neighbours, so nothing is gathered. A list entry is the first of those neighbours,
-// and a bit for each lane that holds a listed pair.
+// ACROSS consecutive neighbours, so nothing is gathered. A list entry is the first of those neighbours
+// and, half a list further on, a bit for each lane that counts.
 
 #if VECTOR_WIDTH == 8
 #define LANE_BITS (vmask)(1, 2, 4, 8, 16, 32, 64, 128)
@@ -23,7 +23,7 @@ INLINE Particles load_own(const World *w, uint slot)
 
 INLINE Particles load_neighbours(global const fixed4 *all, uint first)
 {
-    const vfixed row = *(global const vfixed *)(all + first);
+    const vfixed row = *(volatile global const vfixed *)(all + first);  // or PoCL loads it word by word
     const Particles others = {EVERY_FOURTH(row, x), EVERY_FOURTH(row, y), EVERY_FOURTH(row, z), EVERY_FOURTH(row, w)};
     return others;
 }
@@ -41,10 +41,7 @@ INLINE uint bits_of(vmask mask)
     return two.x | two.y;
 }
 
-INLINE global uint2 *list_of(const World *w, uint slot)
-{
-    return (global uint2 *)w->neighbours + (ulong)(slot / TOGETHER) * (w->capacity / 2);
-}
+INLINE global uint *list_of(const World *w, uint slot) { return w->neighbours + (ulong)(slot / 4) * w->capacity; }
 
 INLINE Search search_near_cluster(const World *w, uint slot, uint members)
 {
@@ -68,49 +65,68 @@ INLINE uint without_excluded(const World *w, uint slot, uint first, uint bits)
     return bits;
 }
 
-INLINE void build_list(const World *w, uint slot)
+// Lists everything in the nearby cells, eight entries at a time. Gives their number, which may not have fitted.
+INLINE uint list_candidates(const World *w, uint slot, global uint *firsts, global uint *lanes)
 {
-    const real range = w->control->list_range, range2 = range * range;
-    const real4 scale = fixed_scale(w);
-    global const fixed4 *all = positions(w);
-    global uint2 *list = list_of(w, slot);
-    const uint members = min(w->count - slot, 4u), own_bits = EACH_OWN * ((1u << members) - 1);
-    const uint last_entry = w->capacity / 2 - 1;  // every candidate is stored, so this one is kept free
-    const Particles own = load_own(w, slot);
+    const uint members = min(w->count - slot, 4u), room = w->capacity / 2 - 8;
+    const uint own_lanes = EACH_OWN * ((1u << members) - 1);
     const Search search = search_near_cluster(w, slot, members);
-    uint found = 0;
+    uint count = 0;
     for (int dz = search.z.low; dz <= search.z.high; dz++)
         for (int dy = search.y.low; dy <= search.y.high; dy++) {
             const Run run = run_at(w, &search, dy, dz);
             for (uint done = 0; done < run.length;) {
                 const uint2 stretch = stretch_of(&run, done);
-                const uint end = stretch.x + stretch.y;
-                uint open = own_bits & ~0u << 4 * (stretch.x % ACROSS);
-                for (uint first = stretch.x - stretch.x % ACROSS; first < end; first += ACROSS, open = own_bits) {
-                    const Particles others = load_neighbours(all, first);
-                    uint bits = bits_of(separations(scale, &own, &others).r2 < range2) & open;
-                    bits &= (1u << 4 * min(end - first, (uint)ACROSS)) - 1;
-                    if (first - slot < 4) bits &= ~(0x8421u >> 4 * (first - slot));  // no particle pairs with itself
-                    if (EXCLUSIONS) bits = without_excluded(w, slot, first, bits);
-                    list[min(found, last_entry)] = (uint2)(first, bits);
-                    found += bits != 0;
-                }
-                done += stretch.y;
+                const uint before = stretch.x % ACROSS, length = min(stretch.y, 8 * ACROSS - before);
+                const uint entries = (before + length + ACROSS - 1) / ACROSS, at = min(count, room);
+                vstore8(stretch.x - before + (uint8)(0, 1, 2, 3, 4, 5, 6, 7) * ACROSS, 0, firsts + at);
+                vstore8((uint8)own_lanes, 0, lanes + at);
+                lanes[at] = own_lanes & ~0u << 4 * before;
+                lanes[at + entries - 1] &= (1u << 4 * (before + length - (entries - 1) * ACROSS)) - 1;
+                count += entries;
+                done += length;
             }
         }
-    if (found > last_entry) report_overflow(w, 2 * found + 2);
-    w->list_lengths[slot / TOGETHER] = found;
+    return count;
+}
+
+INLINE vmask as_lanes(uint bits) { return ((vmask)bits & LANE_BITS) != 0; }
+
+INLINE void build_list(const World *w, uint slot)
+{
+    global uint *firsts = list_of(w, slot), *lanes = firsts + w->capacity / 2;
+    const uint candidates = list_candidates(w, slot, firsts, lanes);
+    if (candidates > w->capacity / 2 - 8) {
+        report_overflow(w, 2 * (candidates + 8));
+        return;
+    }
+    const real range = w->control->list_range, range2 = range * range;
+    const real4 scale = fixed_scale(w);
+    global const fixed4 *all = positions(w);
+    const Particles own = load_own(w, slot);
+    uint found = 0;
+    for (uint k = 0; k < candidates; k++) {
+        const uint first = firsts[k];
+        const Particles others = load_neighbours(all, first);
+        const vmask near = separations(scale, &own, &others).r2 < range2;
+        uint bits = lanes[k];
+        if (first - slot < 4) bits &= ~(0x8421u >> 4 * (first - slot));  // no particle pairs with itself
+        if (EXCLUSIONS) bits = without_excluded(w, slot, first, bits & bits_of(near));
+        firsts[found] = first;
+        lanes[found] = bits;
+        found += any(near & as_lanes(bits));
+    }
+    w->list_lengths[slot / 4] = found;
 }
 
 INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)
 {
     global const fixed4 *all = positions(w);
-    global const uint *entry = (global const uint *)list_of(w, slot);
-    global const uint *end = entry + 2 * w->list_lengths[slot / TOGETHER];
-#pragma unroll 2
-    for (; entry < end; entry += 2) {
-        const Particles others = load_neighbours(all, entry[0]);
-        tally_pairs(w, tally, entry[0], &others, ((vmask)entry[1] & LANE_BITS) != 0, pass);
+    global const uint *firsts = list_of(w, slot), *lanes = firsts + w->capacity / 2;
+    const ulong length = w->list_lengths[slot / 4];
+    for (ulong k = 0; k < length; k++) {
+        const Particles others = load_neighbours(all, firsts[k]);
+        tally_pairs(w, tally, firsts[k], &others, as_lanes(lanes[k]), pass);
     }
 }
 
