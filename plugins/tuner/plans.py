@@ -17,7 +17,6 @@ from femtolab.plugins.tuner.targets import OfferedWorkload
 log = logging.getLogger(__name__)
 
 _WORTH_A_CHANGE = 1.02
-# Where time ran out before the finalists could be measured again.
 _WORTH_A_CHANGE_UNCONFIRMED = 1.15
 _SHORTEST_TIMEOUT = 15.0
 _CLOSING_SECONDS = 0.5
@@ -53,11 +52,18 @@ def tune_workload(workload: Workload, device: Device, seconds: float) -> Iterato
 def verdict(results: Results, progress: Progress) -> Tuning:
     """The default stays unless a plan beats it by more than noise."""
     default, default_value = results.setup.default, results.default_value
-    if default_value is not None:
-        ties = any(finalist.ties and finalist.configuration == default for finalist in results.finalists)
-        needed = _WORTH_A_CHANGE if results.finalists else _WORTH_A_CHANGE_UNCONFIRMED
-        gain = results.speed_up or 1
-        # Two or three rounds give intervals so wide that even a large gain may tie.
-        if gain < needed or (ties and gain < _WORTH_A_CHANGE_UNCONFIRMED):
-            return Tuning(progress, default, default_value, default_value)
-    return Tuning(progress, results.best, results.best_value, default_value)
+    if default_value is None or _beats_default(results):
+        return Tuning(progress, results.best, results.best_value, default_value)
+    return Tuning(progress, default, default_value, default_value)
+
+
+def _beats_default(results: Results) -> bool:
+    default, gain = results.setup.default, results.speed_up or 1
+    if any(finalist.configuration == default and not finalist.ties for finalist in results.finalists):
+        return gain >= _WORTH_A_CHANGE
+    # Time ran out, or left so few rounds that even a large gain ties. Then every run has to agree.
+    winner, usual = (
+        next(trial.times for trial in results.trials if trial.configuration == configuration)
+        for configuration in (results.best, default)
+    )
+    return gain >= _WORTH_A_CHANGE_UNCONFIRMED and bool(winner and usual) and max(winner) < min(usual)

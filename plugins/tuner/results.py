@@ -121,9 +121,9 @@ class Ledger:
     def add(self, trial: Trial) -> None:
         row = len(self.trials)
         if row == len(self.codes):
-            self.codes, self.statuses, self.scatter = (
-                np.concatenate([array, array]) for array in (self.codes, self.statuses, self.scatter)
-            )
+            self.codes = np.concatenate([self.codes, self.codes])
+            self.statuses = np.concatenate([self.statuses, self.statuses])
+            self.scatter = np.concatenate([self.scatter, self.scatter])
             self.columns = {n: np.concatenate([c, np.full(row, np.nan)]) for n, c in self.columns.items()}
         self.codes[row] = [code_of[trial.configuration[name]] for name, code_of in self._code_of.items()]
         self.statuses[row] = list(STATUS_TEXT).index(trial.status)

@@ -54,7 +54,7 @@ def _trial(result: dict[str, Any], scale: float) -> Trial:
             values[name] = float(value) * (1 if name != "time" else milliseconds_in(unit) if unit else scale)
     if runs:
         values.setdefault("time", sum(runs) / len(runs))
-    built = times.get("compilation_time", times.get("compilation"))
+    built = times.get("compilation_time", times.get("compilation")) or 0
     log, timestamp = str(result.get("log", "")), str(result.get("timestamp", ""))
     values, runs = (values, runs) if status == "ok" else ({}, ())
     built = scale * built if is_number(built) else 0.0

@@ -1,6 +1,9 @@
 """Model-based search: try the configuration with the highest expected improvement."""
 
+from collections.abc import Iterator
+
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from femtolab.plugins.tuner.space.space import Integers
 from femtolab.plugins.tuner.strategies.history import History, Proposals
@@ -12,10 +15,21 @@ _MAX_OBSERVED = 300
 
 
 def model_based(history: History, random_start: int = _RANDOM_START) -> Proposals:
-    from femtolab.plugins.tuner.strategies.gaussian_process import Covariance, Posterior, warp
-
     while history.started < random_start or len(history.costs) < 2:
         yield history.untried()
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+
+    choices, libraries = _choices(history), ThreadpoolController()
+    while True:
+        # On busy cores, BLAS threads make these small products twenty times slower.
+        with libraries.limit(limits=1, user_api="blas"):
+            row = next(choices)
+        yield row
+
+
+def _choices(history: History) -> Iterator[int]:
+    from femtolab.plugins.tuner.strategies.gaussian_process import Covariance, Posterior, warp
+
     space, covariance = history.space, Covariance(history.space)
     while True:
         observed = _worth_remembering(history)

@@ -61,7 +61,7 @@ def basin_hopping(history: History) -> Proposals:
     )
 
 
-def _bounds(history: History) -> list[tuple[float, float]]:
+def _bounds(history: History) -> Any:
     return [(-0.49, size - 0.51) for size in history.space.shape.tolist()]
 
 

@@ -61,8 +61,7 @@ def test_a_lucky_first_timing_does_not_win():
 
 
 def test_equal_configurations_tie_and_the_default_plan_stays():
-    noise = np.random.default_rng(0)
-    results, _ = scripted(lambda n, visit: noise.lognormal(0, 0.1) * (1 + (n == 0) * 0.01))
+    results, _ = scripted(lambda n, visit: [1.03, 1, 5, 5, 5][n] * (1.2 if (n + visit) % 2 else 1))
     assert "Ties with the default" in results.summary()
     assert results.best != {"n": 0}
     assert verdict(results, Progress(0)).best == {"n": 0}

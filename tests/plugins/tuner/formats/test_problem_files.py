@@ -74,7 +74,7 @@ def test_published_t1_problems_have_their_known_sizes(reference_data, name, size
 @pytest.mark.parametrize("name", ["matrix_product", "stencil", "command"])
 def test_examples_survive_saving(tmp_path, name):
     problem = load_problem(str(resources.files("femtolab.resources") / "tuner" / f"{name}.toml"))
-    problem.save(tmp_path / "copy.toml")
+    problem.write_toml(tmp_path / "copy.toml")
     assert load_problem(tmp_path / "copy.toml") == problem
     assert all(file.exists() for file in problem.files())
 

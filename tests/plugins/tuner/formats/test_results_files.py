@@ -9,7 +9,8 @@ from femtolab.plugins.tuner.formats import detection, t4
 from femtolab.plugins.tuner.results import STATUS_TEXT, Ledger, Results, Setup
 
 CLEAN = "size,mode,time_ms\n8,a,1.5\n16,a,\n16,b,0.25\n"
-CACHE = """{"device_name": "", "kernel_name": "k", "tune_params_keys": ["n"], "tune_params": {"n": [1,2,3,4,5,6]},
+CACHE = """{"device_name": "", "kernel_name": "k",
+"tune_params_keys": ["n"], "tune_params": {"n": [1,2,3,4,5,6]},
 "cache": {
 "1": {"n": 1, "time": 2.0, "times": [[1, 2], [3, 4]], "GFLOP/s": 7.0, "compile_time": 9},
 "2": {"n": 2, "__error__": "CompilationFailedConfig"},

@@ -86,7 +86,7 @@ def test_a_timeout_ends_all_that_the_command_started(tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="uses sh")
 def test_a_killed_sweep_leaves_no_process_and_resumes(tmp_path, femtolab_process, femtolab):
-    sleeper(tmp_path, [0, 0.01, 200], timeout=250).save(tmp_path / "naps.toml")
+    sleeper(tmp_path, [0, 0.01, 200], timeout=250).write_toml(tmp_path / "naps.toml")
     arguments = ["tune", "run", tmp_path / "naps.toml", "-o", tmp_path / "out.json", "--yes"]
     process, marker = femtolab_process(*arguments), tmp_path / "pid200"
     while not (marker.exists() and marker.read_text()):

@@ -223,7 +223,7 @@ def data_of(**argument):
 
 def test_argument_data(tmp_path):
     grid = np.arange(6.0).reshape(2, 3)
-    np.save("x.npy", np.asfortranarray(grid))
+    np.write_toml("x.npy", np.asfortranarray(grid))
     grid.astype("f4").tofile("x.bin")
     with h5py.File("x.h5", "w") as file:
         file["group/x"], file["half"] = grid, [0.5]
@@ -232,7 +232,7 @@ def test_argument_data(tmp_path):
     assert data_of(size="n", value="n * i", type="uchar").tolist() == [0, 3, 6]
     assert data_of(size=2, type="float16").shape == (32,)
     assert set(data_of(size=99, type="int", value="random(-1, 2)")) == {-1, 0, 1}
-    np.save("objects.npy", np.array([{}]))
+    np.write_toml("objects.npy", np.array([{}]))
     for bad, cause in [
         ({"file": "x.h5"}, "It has: group/x, half"),
         ({"file": "x.npy", "size": 5}, "has 6 values, but its size is 5"),
