@@ -62,7 +62,7 @@ class _Sizes(FrameAccumulator[Chains]):
         self._is_linear = has_two_tips & (np.maximum.reduceat(degrees, starts[:-1]) <= 2)
         ends = np.column_stack([starts[:-1], starts[:-1]])
         ends[self._is_linear] = tips[self._is_linear[labels[order[tips]]]].reshape(-1, 2)
-        arrays = {"starts": starts, "parents": places[parents[order]], "ends": ends}
+        arrays: dict[str, Integers] = {"starts": starts, "parents": places[parents[order]], "ends": ends}
         self._structure = [self._kernels.upload(name, array, np.int32) for name, array in arrays.items()]
         self._series, self._blocks = Blocks(4, _POINTS), Blocks(2, 10)
         if len(set(np.diff(starts))) > 1:

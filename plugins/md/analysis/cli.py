@@ -1,8 +1,8 @@
 """`femtolab md analyze` and `femtolab md analyses`."""
 
 import inspect
-import logging
 import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +12,6 @@ from femtolab.console import DeviceOption, ForceOption, JsonOption, check_output
 from femtolab.errors import InputError
 from femtolab.jobs import finish
 from femtolab.plugins.md.trajectory.cli import DtOption
-
-log = logging.getLogger(__name__)
 
 _NAMES = "rdf, sq, msd, fs, ngp, overlap, vacf, profile, chains, thermo, viscosity or shear."
 
@@ -60,7 +58,7 @@ def analyze(
     if output:
         result.save_csv(output)
     for note in result.notes:
-        log.warning("%s", note)
+        print(f"Note: {note}", file=sys.stderr)
     if as_json:
         print_json(
             {

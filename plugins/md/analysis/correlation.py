@@ -1,6 +1,7 @@
 """Correlations in time. Origin frames stay on the device, and new frames are compared with them."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from femtolab.errors import DeviceError, InputError
 from femtolab.plugins.md.analysis.accumulator import DeviceChoice, FrameAccumulator, Source, TimedAnalysis
 from femtolab.plugins.md.analysis.geometry import Runs, Species
 from femtolab.plugins.md.analysis.result import Column
-from femtolab.plugins.md.frame import Frame, Reals
+from femtolab.plugins.md.frame import Frame, Integers, Reals
 from femtolab.plugins.md.trajectory.schedule import Rhythm, rhythm_of
 
 _RUN = 1024
@@ -21,6 +22,7 @@ T = TypeVar("T", bound=TimedAnalysis)
 @dataclass(frozen=True)
 class Origin:
     block: int  #: counted from the first origin
+    begins_block: bool
     step: int
     time: float | None
     values: cl.Buffer
@@ -43,14 +45,14 @@ class Lag:
 
 
 class Correlation(FrameAccumulator[T]):
-    """The first frame of each block is an origin. Frames inside a block are compared with that one alone."""
+    """Sums a kernel's terms over pairs of frames, by their lag in steps."""
 
     _kernel: str
-    _has_lag_zero = False
 
     def __init__(self, settings: T, device: DeviceChoice, source: Source) -> None:
         super().__init__(settings, device, source)
-        self._rhythm = _expected_rhythm(source)
+        self._steps = None if source.steps is None else source.steps[settings.covers(source.steps)]
+        self._rhythm = _expected_rhythm(self._steps, source.settings or {})
         self._origins: list[Origin] = []
         self._spare: list[cl.Buffer] = []
         self._lags: dict[int, Lag] = {}
@@ -61,11 +63,8 @@ class Correlation(FrameAccumulator[T]):
         """What the kernel compares, in the order of `_runs`; None if the frame lacks it."""
 
     @abstractmethod
-    def _are_compared(self, origin: int, block: int) -> bool: ...
-
-    @abstractmethod
-    def _is_needed(self, origin: int, block: int) -> bool:
-        """Whether this origin will be compared with any block after `block`."""
+    def _pair(self, now: Origin) -> tuple[list[Origin], list[Origin]]:
+        """The origins to compare this frame with, and those to keep for later. Either may include it."""
 
     def _arguments(self) -> tuple[Any, ...]:
         return ()
@@ -91,15 +90,10 @@ class Correlation(FrameAccumulator[T]):
             return False
         elapsed = frame.step - self._first_step
         block, within = divmod(elapsed, self._rhythm.period) if self._rhythm else (0, elapsed)
-        now = Origin(block, frame.step, self._settings.time_of(frame), self._upload(values))
-        if within:
-            partners = [origin for origin in self._origins if origin.block == block]
-        else:
-            partners = [origin for origin in self._origins if self._are_compared(origin.block, block)]
-            self._origins.append(now)
-            partners += [now] * (self._has_lag_zero and self._is_needed(block, block))
+        now = Origin(block, not within, frame.step, self._settings.time_of(frame), self._upload(values))
+        partners, kept = self._pair(now)
+
         self._compare(partners, now)
-        kept = [origin for origin in self._origins if self._is_needed(origin.block, block)]
         self._spare += [origin.values for origin in {*self._origins, now} - set(kept)]
         self._origins = kept
         return True
@@ -142,9 +136,13 @@ class Correlation(FrameAccumulator[T]):
                     "The time step changes, so equal lags in steps are unequal in time. Set first_step."
                 )
 
-    def _table(self) -> tuple[list[Lag], Column, tuple[Column, ...]]:
-        """The lags in order, the column to plot against, and the columns that end the table."""
+    def _table(self, spacing: int | None = None) -> tuple[list[Lag], Column, tuple[Column, ...]]:
+        """The lags in order, the column to plot against, and the columns that end the table.
+
+        With `spacing`, it stops before the first multiple of that which was never sampled.
+        """
         steps = sorted(self._lags)
+        steps = [step for place, step in enumerate(steps) if not spacing or step == place * spacing]
         lags = [self._lags[step] for step in steps]
         in_steps = Column("steps", "Steps", np.array(steps, np.int64))
         origins = Column("origins", "Origins", np.array([lag.origins for lag in lags], np.int64))
@@ -167,12 +165,11 @@ class Correlation(FrameAccumulator[T]):
         return [Column(name, "all", values[:, 0], unit), *by_type]
 
 
-def _expected_rhythm(source: Source) -> Rhythm | None:
-    if source.steps is None or not len(source.steps):
+def _expected_rhythm(steps: Integers | None, run_settings: Mapping[str, Any]) -> Rhythm | None:
+    if steps is None:
         return None
-    rhythm = rhythm_of(source.steps)
-    block = (source.settings or {}).get("run", {}).get("steps_per_timeblock")
-    is_young = isinstance(block, int) and block > 0 and source.steps[-1] - source.steps[0] < 2 * block
-    if is_young and (rhythm is None or len(source.steps) < 4):
-        return Rhythm(int(block), int(source.steps[0]))
+    rhythm = rhythm_of(steps)
+    block = run_settings.get("run", {}).get("steps_per_timeblock")
+    if rhythm is None and isinstance(block, int) and block > 0:  # a run too young to have repeated itself
+        return Rhythm(block, 0) if not len(steps) or (steps % block == 0).any() else None
     return rhythm

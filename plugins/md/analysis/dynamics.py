@@ -10,7 +10,7 @@ from pydantic import PositiveFloat
 
 from femtolab.errors import InputError
 from femtolab.plugins.md.analysis.accumulator import Accumulator, DeviceChoice, Source, TimedAnalysis
-from femtolab.plugins.md.analysis.correlation import Correlation
+from femtolab.plugins.md.analysis.correlation import Correlation, Origin
 from femtolab.plugins.md.analysis.kernels import as_float16, padded
 from femtolab.plugins.md.analysis.result import Column, Plot, Result, ratio
 from femtolab.plugins.md.analysis.unwrapping import Unwrapper
@@ -132,8 +132,21 @@ def _relaxation_times(x: Column, curves: list[Column]) -> dict[str, float]:
     return times
 
 
+def _are_compared(origin: int, block: int) -> bool:
+    spacing = 1 << ((block - origin - 1) // _LINEAR_LAGS).bit_length()
+    return origin % spacing == block % spacing == 0
+
+
+def _is_needed(origin: int, block: int) -> bool:
+    """Whether this origin will be compared with any block after `block`."""
+    return origin == 0 or block - origin < _LINEAR_LAGS * (origin & -origin)
+
+
 class _Displacements(Correlation[Dynamics]):
-    """Lags run 1 to 8 blocks, then four to each doubling, from origins as far apart as those lags are."""
+    """The first frame of each block is an origin, and frames inside the block are compared with it alone.
+
+    Between blocks, lags run from 1 to 8 and then four to each doubling, so few origins need be kept.
+    """
 
     _kernel = "sum_displacements"
 
@@ -173,14 +186,17 @@ class _Displacements(Correlation[Dynamics]):
     def _arguments(self) -> tuple[Any, ...]:
         return self._scales, as_float16(self._unwrapper.stretch), padded(self._axes, np.float32)
 
-    def _are_compared(self, origin: int, block: int) -> bool:
-        spacing = 1 << ((block - origin - 1) // _LINEAR_LAGS).bit_length()
-        return self._settings.origins == "first" or origin % spacing == block % spacing == 0
-
-    def _is_needed(self, origin: int, block: int) -> bool:
+    def _pair(self, now: Origin) -> tuple[list[Origin], list[Origin]]:
+        origins = self._origins
         if self._settings.origins == "first":
-            return origin == 0
-        return origin == 0 or block - origin < _LINEAR_LAGS * (origin & -origin)
+            return origins, origins or [now]
+        if not now.begins_block:
+            if origins[-1].block != now.block:
+                self._note("The spacing of the frames changes, so some are not used. Set first_step.")
+                return [], origins
+            return origins[-1:], origins
+        partners = [origin for origin in origins if _are_compared(origin.block, now.block)]
+        return partners, [origin for origin in (*origins, now) if _is_needed(origin.block, now.block)]
 
     def _result(self) -> Result:
         lags, x, last_columns = self._table()

@@ -13,6 +13,7 @@ from femtolab.jobs import Progress
 from femtolab.plugins.md.analysis.accumulator import Accumulator, Analysis, DeviceChoice, Source
 from femtolab.plugins.md.analysis.catalogue import analysis_named
 from femtolab.plugins.md.analysis.result import Result
+from femtolab.plugins.md.frame import Reals
 from femtolab.plugins.md.trajectory.base import Observable, Trajectory
 from femtolab.plugins.md.trajectory.formats import open_trajectory
 
@@ -54,9 +55,9 @@ def analyze(
             )
         if not len(result.columns[0].values):
             raise InputError(f"{analysis.title} needs at least two frames, and {trajectory.name} gives one.")
-        changes = ["Settings were changed during the run, and the result mixes them."] * feed.spans_changes(
-            analysis
-        )
+        changes = [
+            "The run changes stage or settings, and the result mixes them. Set first_step."
+        ] * feed.spans_changes(analysis)
         notes = (*trajectory.warnings, *result.notes, *changes)
         yield replace(result, notes=notes, progress=Progress(result.samples, result.samples))
 
@@ -94,11 +95,8 @@ class _Feed:
 
     def spans_changes(self, analysis: Analysis) -> bool:
         """Whether anything but the compute plan was changed inside the range."""
-        physical = [event for event in self._trajectory.events if event.keys() - {"step", "block", "plan"}]
-        return any(
-            "step" not in e or (analysis.covers(e["step"]) and e["step"] != (analysis.first_step or 0))
-            for e in physical
-        )
+        steps = [event.get("step", 0) for event in self._trajectory.events if event.get("change") != "plan"]
+        return any((analysis.first_step or 0) < step < (analysis.last_step or np.inf) for step in steps)
 
     def _frames(self) -> Iterator[Progress]:
         steps, began = self._trajectory.steps, time.monotonic()
@@ -110,7 +108,7 @@ class _Feed:
 
     def _scalars(self) -> Iterator[Progress]:
         while True:
-            schedules: list[tuple[Observable, dict[str, np.ndarray]]] = []
+            schedules: list[tuple[Observable, dict[str, Reals]]] = []
             for name, row in self._next_rows.items():
                 batch = self._trajectory.observable_from(name, row)
                 self._next_rows[name] += len(batch.steps)

@@ -88,7 +88,8 @@ class _Slabs(FrameAccumulator[Profile]):
         return True
 
     def _result(self) -> Result:
-        edges = np.linspace(*self._ends / self._frames, self._settings.bins + 1)
+        low, high = self._ends / self._frames
+        edges = np.linspace(low, high, self._settings.bins + 1)
         x = Column("xyz"[self._axis], "xyz"[self._axis], (edges[1:] + edges[:-1]) / 2, self._unit("{length}"))
         densities, names = self._densities / self._frames, self._species.names
         unit = self._unit(f"{{length}}-{self._dimensions}")

@@ -48,4 +48,4 @@ class ScalarAccumulator(Accumulator, Generic[A]):
 
 def check_finite_rows(name: str, steps: Integers, values: Reals) -> None:
     if (bad := steps[~np.isfinite(values)]).size:
-        raise InputError(f"{name} is not finite at step {bad[0]}. Set last_step before that.")
+        raise InputError(f"{name} is not finite at step {bad[0]}. Set first_step or last_step.")

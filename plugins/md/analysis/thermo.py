@@ -95,7 +95,7 @@ class _Means(ScalarAccumulator[Thermo]):
                     f"The {slow[0]} drifts, so the errors are too small. Set first_step, or run longer."
                 )
             if broken := [name for name in series.names if not np.isfinite(means[name])]:
-                notes.append(f"Some values of {broken[0]} are not finite. Set last_step before them.")
+                notes.append(f"Some values of {broken[0]} are not finite. Set first_step or last_step.")
         columns = (
             Column("quantity", "Quantity", np.array(list(means))),
             Column("mean", "Mean", np.array(list(means.values()))),

@@ -20,7 +20,7 @@ class Unwrapper:
         self._previous: Reals | None = None
         self._crossings = np.zeros(first.positions.shape)
         #: Takes a displacement in the first box to the latest one.
-        self.stretch = np.eye(first.dimensions)
+        self.stretch: Reals = np.eye(first.dimensions)
         self.is_sheared = False
 
     def follow(self, frame: Frame) -> Reals:

@@ -5,11 +5,12 @@ from scipy.fft import dct
 
 from femtolab.errors import InputError
 from femtolab.plugins.md.analysis.accumulator import Accumulator, DeviceChoice, Source, TimedAnalysis
-from femtolab.plugins.md.analysis.correlation import Correlation
+from femtolab.plugins.md.analysis.correlation import Correlation, Origin
 from femtolab.plugins.md.analysis.geometry import check_finite
 from femtolab.plugins.md.analysis.kernels import padded
 from femtolab.plugins.md.analysis.result import Column, Plot, Result, ratio
 from femtolab.plugins.md.frame import Frame, Reals
+from femtolab.plugins.md.trajectory.schedule import even_gap
 from femtolab.settings import setting
 
 _ORIGINS_AT_ONCE = 32
@@ -29,7 +30,10 @@ class Vacf(TimedAnalysis):
 
 class _Products(Correlation[Vacf]):
     _kernel = "sum_products"
-    _has_lag_zero = True
+
+    def _begin(self, frame: Frame) -> None:
+        super()._begin(frame)
+        self._gap = None if self._steps is None else even_gap(self._steps)
 
     def _values(self, frame: Frame) -> Reals | None:
         if frame.velocities is None:
@@ -39,22 +43,32 @@ class _Products(Correlation[Vacf]):
         check_finite(frame.velocities, "velocities", frame)
         return padded(np.take(frame.velocities, self._runs.order, axis=0), np.float32, width=3)
 
-    def _are_compared(self, origin: int, block: int) -> bool:
-        return block - origin <= self._settings.lags
-
-    def _is_needed(self, origin: int, block: int) -> bool:
+    def _pair(self, now: Origin) -> tuple[list[Origin], list[Origin]]:
         lags = self._settings.lags
-        spacing = -(-lags // _ORIGINS_AT_ONCE)
-        # The first frames are all origins, so that a short trajectory is used in full.
-        return (origin % spacing == 0 or origin < _ORIGINS_AT_ONCE) and block - origin < lags
+        gap = self._rhythm and self._rhythm.period if self._steps is None else self._gap
+        if gap is None and self._steps is not None:  # a logarithmic schedule
+            origins = [now] if now.begins_block else self._origins
+            earlier = [
+                origin for origin in self._origins if origin.block == now.block - 1 and now.begins_block
+            ]
+            return earlier + origins, origins
+        # Origins are spaced so that few are alive, but the first frames all are, to use a short run in full.
+        is_origin = self._frames % -(-lags // _ORIGINS_AT_ONCE) == 0 or self._frames < _ORIGINS_AT_ONCE
+        gap = gap or 1
+        origins = [origin for origin in self._origins if now.step - origin.step <= lags * gap] + [
+            now
+        ] * is_origin
+        return [origin for origin in origins if (now.step - origin.step) % gap == 0], origins
 
     def _result(self) -> Result:
-        lags, x, last_columns = self._table()
+        steps = sorted(self._lags)
+        is_even = len(steps) > 1 and (self._steps is None or self._gap is not None)
+        lags, x, last_columns = self._table(steps[1] if is_even else None)
         values = self._means(lags)[0]
         curves = self._curves("vacf", values, self._unit("({velocity})2"))
         columns, plots = [x, *curves], [Plot("<v(0)·v(t)>", x.name, tuple(curve.name for curve in curves))]
         summary = {}
-        if len(lags) > 2 and len(set(np.diff(sorted(self._lags)))) == 1:
+        if len(lags) > 2 and is_even:
             interval = x.values[-1] / (len(lags) - 1)
             window = np.cos(np.linspace(0, np.pi / 2, len(lags)))[:, None] ** 2
             spectra = self._curves(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.fft import irfft, next_fast_len, rfft
 
 from femtolab.errors import InputError
@@ -68,8 +69,9 @@ class _StressCorrelation(ScalarAccumulator[GreenKubo]):
         self._segments = Blocks(self._span, 8)
         self._waiting: Reals | None = None
         self._means = {name: Blocks(1, 1) for name in ("temperature", "volume")}
-        self._latest = np.empty((0, 2))  # the step and time of the last row
+        self._first: Reals | None = None  # a step and its time
         self._interval: Reals | None = None
+        self._taken = 0
 
     def _add_rows(self, steps: Integers, times: Reals | None, values: Mapping[str, Reals]) -> None:
         for name in self._means.keys() & values.keys():
@@ -81,16 +83,7 @@ class _StressCorrelation(ScalarAccumulator[GreenKubo]):
         rows = np.column_stack([values[name] for name in _SHEAR_PRESSURES if name in values])
         rows = rows[:, :1] if self._dimensions == 2 else rows
         check_finite_rows("The pressure", steps, rows.sum(axis=1))
-        clock = np.vstack([self._latest, np.column_stack([steps, times])])
-        gaps, self._latest = np.diff(clock, axis=0), clock[-1:]
-        if self._interval is None and len(gaps):
-            self._interval = gaps[0]
-        if self._interval is not None and (uneven := np.flatnonzero(gaps[:, 0] != self._interval[0])).size:
-            if uneven[0] < len(gaps) - 1 or gaps[-1, 0] > self._interval[0]:
-                raise InputError(
-                    f"The scalars must be evenly spaced, and are not at step {clock[uneven[0], 0]:.0f}."
-                )
-            rows, self._latest = rows[:-1], clock[-2:-1]  # an extra row at the end of a run
+        rows = rows[self._on_grid(steps, times)]
         waiting = rows if self._waiting is None else np.vstack([self._waiting, rows])
         while len(waiting) >= 2 * self._span:
             self._segments.add(
@@ -98,6 +91,22 @@ class _StressCorrelation(ScalarAccumulator[GreenKubo]):
             )
             waiting = waiting[self._span :]
         self._waiting = waiting.copy()
+
+    def _on_grid(self, steps: Integers, times: Reals) -> NDArray[np.bool_]:
+        """Leaves out the extra row with which a run ends, even if the run was then extended."""
+        clock = np.column_stack([steps, times])
+        self._first = clock[0] if self._first is None else self._first
+        if self._interval is None and len(later := clock[steps > self._first[0]]):
+            self._interval = later[0] - self._first
+        places, offsets = np.divmod(
+            steps - self._first[0], 1 if self._interval is None else self._interval[0]
+        )
+        wanted = offsets == 0
+        expected = self._taken + np.cumsum(wanted) - 1
+        if (uneven := steps[places != expected]).size:
+            raise InputError(f"The scalars must be evenly spaced, and are not at step {uneven[0]}.")
+        self._taken += int(wanted.sum())
+        return wanted
 
     def result(self) -> Result:
         temperatures, volumes = self._means["temperature"], self._means["volume"]
@@ -149,7 +158,7 @@ class _ShearStress(ScalarAccumulator[ShearViscosity]):
 
     def _add_rows(self, steps: Integers, times: Reals | None, values: Mapping[str, Reals]) -> None:
         if "shear_rate" in values and self._settings.shear_rate is None:
-            rates = values["shear_rate"]
+            rates = np.nan_to_num(values["shear_rate"])  # NaN in a stage without shear
             self._rate = float(rates[0]) if self._rate is None else self._rate
             if (changed := steps[~np.isclose(rates, self._rate, rtol=1e-6, atol=0)]).size:
                 raise InputError(f"The shear rate changes at step {changed[0]}. Set first_step or last_step.")

@@ -149,7 +149,7 @@ def _write_frames(file: h5py.File, frames: Sequence[Frame], blocks: _Blocks, fir
     boxes = np.empty((*blocks.indices.shape, first.dimensions + 2), np.float32)
     frame, previous = first, -1
     for slot, index in np.ndenumerate(blocks.indices):
-        frame, previous = frame if index == previous else frames[int(index)], index
+        frame, previous = frame if index == previous else frames[int(index)], int(index)
         if frame.type_names != first.type_names or not np.array_equal(frame.types, first.types):
             raise InputError(f"The particles change at step {frame.step}, which gamdpy's layout cannot hold.")
         group["positions"][slot], group["images"][slot], boxes[slot] = _centred(frame)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +122,7 @@ class _Run:
 
     def _read_start(self, file: h5py.File) -> None:
         if "simbox_initial" in file.attrs:
-            self._box_data = np.asarray(file.attrs["simbox_initial"], np.float64)
+            self._box_data: Reals = np.asarray(file.attrs["simbox_initial"], np.float64)
             check_size(len(file["ptype"]), MAX_PARTICLES, "particles")
             types = file["ptype"][()].astype(np.int32)
             self._start = Frame(
@@ -145,8 +146,9 @@ class _Run:
     def _find_frames(self, saver: h5py.Group) -> None:
         blocks, per_block = self._positions.shape[:2]
         written = _finished(self._positions, (blocks, per_block))
-        for dataset in filter(None, self._others.values()):
-            written = readable_prefix(written, lambda slot, d=dataset: d[divmod(slot, per_block)])  # type: ignore[misc]
+
+        others = list(filter(None, self._others.values()))
+        written = readable_prefix(written, lambda slot: [other[divmod(slot, per_block)] for other in others])
         if written < blocks * per_block:
             self.warnings.append(
                 f"The run is unfinished or cut short: {written // per_block} of {blocks} blocks are whole."
@@ -245,7 +247,9 @@ class _Run:
         if self._slots is None:
             return read_configuration(self._groups[index], step, time)
         slot = divmod(int(self._slots[index]), self._positions.shape[1])
-        values = {name: None if dataset is None else dataset[slot] for name, dataset in self._others.items()}
+        values: dict[str, Any] = {
+            name: None if dataset is None else dataset[slot] for name, dataset in self._others.items()
+        }
         positions = self._positions[slot]
         if positions.ndim == 3:
             positions, values["images"] = positions
@@ -272,7 +276,7 @@ class _Run:
             if self._shear_rate:
                 found["shear_rate"] = scalars, lambda: np.full(len(scalars.steps(0)), self._shear_rate)
         if stresses := self._stresses:
-            for first, second in zip(*np.triu_indices(size), strict=True):
+            for first, second in combinations_with_replacement(range(size), 2):
                 name = f"pressure_{'xyz'[first]}{'xyz'[second]}"
                 found[name] = stresses, partial(self._pressure_component, stresses, first, second)
         return found

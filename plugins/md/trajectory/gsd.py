@@ -63,7 +63,7 @@ class Gsd(Trajectory):
     def _read_index(self) -> None:
         self._size = self._file.seek(0, io.SEEK_END)
         index_at, entries, names_at, names, _, version, _, schema = _HEADER.unpack(
-            self._bytes(0, _HEADER.size)
+            self._bytes(0, _HEADER.size).data
         )
         if (schema := schema.partition(b"\0")[0]) != b"hoomd":
             raise ValueError(f"its schema is '{schema.decode(errors='replace')}', not 'hoomd'")

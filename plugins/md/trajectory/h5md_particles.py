@@ -80,9 +80,9 @@ class _Group:
         if matrix.shape != (self.dimensions, self.dimensions):
             raise ValueError(f"the box edges have shape {edges.shape}")
         if self.shear and (shift := self.shear.at(row, step, hold=True)) is not None:
+            axes = (axis.at(row, step, hold=True) if axis else None for axis in self._shear_axes)
             normal, direction = (
-                default if axis is None else int(np.ravel(axis.at(row, step, hold=True))[0])
-                for axis, default in zip(self._shear_axes, (1, 0), strict=True)
+                usual if axis is None else int(axis.flat[0]) for axis, usual in zip(axes, (1, 0), strict=True)
             )
             matrix[normal, direction] += float(np.ravel(shift)[0])
         return matrix

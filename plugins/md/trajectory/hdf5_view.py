@@ -50,10 +50,8 @@ class Hdf5View:
         raw = _EndlessFile(path)
         try:
             head = raw.read(superblock.SIZE)
-            status = os.fstat(raw.fileno())
             #: Whether a writer has the file open, or had when it was killed.
             self.is_flagged = superblock.is_flagged(head)
-            self.identity = (status.st_dev, status.st_ino)
             if self.is_flagged:
                 raw.head = superblock.mended(head, _ENDLESS)
             # With no chunk cache, HDF5 reads just the bytes asked for, straight into the array.

@@ -32,6 +32,11 @@ H = TypeVar("H", bound=Header)
 class TextTrajectory(Trajectory, Generic[H]):
     """Frames that each have a header and then one line for each particle."""
 
+    _stamp: tuple[int, int]
+    _offsets: "array[int]"  #: where each frame begins, and where the next would
+    _step_list: "array[int]"
+    _time_list: "array[float]"
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._source = path
@@ -198,7 +203,7 @@ def stacked(table: Mapping[str, NDArray[Any]], names: Sequence[str]) -> NDArray[
 
 def whole_numbers(values: NDArray[Any], what: str, dtype: type = np.int32) -> NDArray[Any]:
     with np.errstate(invalid="ignore"):
-        numbers = values.astype(dtype)
+        numbers: NDArray[Any] = values.astype(dtype)
     if (wrong := values[numbers != values]).size:
         raise ValueError(f"the {what} {wrong[0]:g} is not a whole number in range")
     return numbers

@@ -21,6 +21,7 @@ from femtolab.plugins.md.frame import Frame
 from femtolab.plugins.md.trajectory import superblock
 from femtolab.plugins.md.trajectory.base import DAMAGE, Trajectory
 from femtolab.plugins.md.trajectory.claim import Claim, in_use, is_claimed
+from femtolab.plugins.md.trajectory.columns import Column, columns_under
 from femtolab.plugins.md.trajectory.h5md import H5mdTrajectory
 from femtolab.plugins.md.trajectory.hdf5_view import Hdf5View
 from femtolab.plugins.md.trajectory.layout import (
@@ -47,30 +48,6 @@ class Restart:
 
     arrays: Mapping[str, NDArray[Any]]
     state: Mapping[str, Any] = field(default_factory=dict)
-
-
-class _Column:
-    """A dataset that grows by rows, written through h5py's low level, which is ten times quicker."""
-
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self._id = dataset.id
-        self._dtype = dataset.dtype
-        self._row = dataset.shape[1:]
-        self._type = dataset.id.get_type()
-        self.chunk_bytes = math.prod(dataset.chunks) * dataset.dtype.itemsize
-        self.row_rank = len(self._row)
-
-    def conform(self, values: ArrayLike, rows: int) -> NDArray[Any]:
-        return np.ascontiguousarray(values, self._dtype).reshape(rows, *self._row)
-
-    def write(self, start: int, values: NDArray[Any]) -> None:
-        self.resize(start + len(values))
-        space = self._id.get_space()
-        space.select_hyperslab((start,) + (0,) * self.row_rank, values.shape)
-        self._id.write(h5s.create_simple(values.shape), space, values, self._type)
-
-    def resize(self, rows: int) -> None:
-        self._id.set_extent((rows, *self._row))
 
 
 class TrajectoryWriter:
@@ -266,7 +243,7 @@ class TrajectoryWriter:
         if self._claim:
             self._claim.reserve(self._file.id.get_filesize(), size + _INDEX_MARGIN)
 
-    def _append(self, columns: Mapping[str, _Column], start: int, given: Mapping[str, Any], rows: int) -> int:
+    def _append(self, columns: Mapping[str, Column], start: int, given: Mapping[str, Any], rows: int) -> int:
         if not rows:
             return start
         batch = [(column, column.conform(given[name], rows)) for name, column in columns.items()]
@@ -325,9 +302,9 @@ class TrajectoryWriter:
         self._find_columns()
 
     def _find_columns(self) -> None:
-        self._frames = _columns_under(self._file[PARTICLES], "")
-        self._scalars = _columns_under(self._file["observables"], "/") if "observables" in self._file else {}
-        self._log = _Column(self._file[OWN]["log"])
+        self._frames = columns_under(self._file[PARTICLES], "")
+        self._scalars = columns_under(self._file["observables"], "/") if "observables" in self._file else {}
+        self._log = Column(self._file[OWN]["log"])
         self._finished = self._file[OWN]["finished"].id
         self._find_slots()
 
@@ -379,17 +356,6 @@ def _mend(path: Path) -> None:
             file.truncate(length)
             file.seek(0)
             file.write(superblock.mended(head, length))
-
-
-def _columns_under(group: h5py.Group, prefix: str) -> dict[str, _Column]:
-    columns = {}
-    for name, node in group.items():
-        if isinstance(node, h5py.Group) and isinstance(node.get("value"), h5py.Dataset):
-            columns[prefix + name] = _Column(node["value"])
-            columns |= {clock: _Column(node[clock]) for clock in ("step", "time") if clock in node}
-        elif isinstance(node, h5py.Group):
-            columns |= _columns_under(node, f"{prefix}{name}/")
-    return columns
 
 
 def _restart_datasets(slot: h5py.Group) -> dict[str, h5py.Dataset]:

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+from femtolab.errors import InputError
+from femtolab.jobs import finish
+from femtolab.plugins.md.analysis import GreenKubo, ShearViscosity, Source, Thermo, analyze
+from femtolab.plugins.md.analysis.blocks import Blocks
+
+N, ROWS = 1000, 2**15
+
+
+def noise(memory, seed=0, rows=ROWS):
+    """Unit variance, and a correlation of memory^lag."""
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], np.random.default_rng(seed).normal(size=rows))
+
+
+def fed(settings, batch=5000, steps=None, **values):
+    accumulator, rows = settings.start(source=Source(particles=N)), len(next(iter(values.values())))
+    steps = np.arange(rows) * 16 if steps is None else steps
+    for start in range(0, rows, batch):
+        part = slice(start, start + batch)
+        accumulator.add_scalars(steps[part], steps[part] * 0.005, {k: v[part] for k, v in values.items()})
+    return accumulator.result()
+
+
+def error_of(result, quantity):
+    return result["error"][result["quantity"].tolist().index(quantity)]
+
+
+@given(sizes=st.lists(st.integers(1, 300), min_size=1, max_size=8))
+def test_blocks_do_not_depend_on_how_rows_arrive(sizes):
+    rows, blocks = np.random.default_rng(0).normal(size=(sum(sizes), 2)), Blocks(2, 4)
+    for part in np.split(rows, np.cumsum(sizes)):
+        blocks.add(part)
+    count = len(blocks.means)
+    assert min(4, len(rows)) <= count < 8 and blocks.mean == pytest.approx(rows.mean(axis=0))
+    assert blocks.means == pytest.approx(
+        rows[: count * blocks.rows_per_block].reshape(count, -1, 2).mean(axis=1)
+    )
+
+
+def test_errors_allow_for_correlation():
+    values = 1e9 + noise(0.9)
+    result = fed(Thermo(blocks=64), pressure=values)
+    assert result.summary["pressure"] == pytest.approx(values.mean(), abs=1e-6) and not result.notes
+    assert error_of(result, "pressure") == pytest.approx(np.sqrt(19 / ROWS), rel=0.2)
+    assert "drifts" in fed(Thermo(), pressure=np.arange(999.0)).notes[0]
+
+
+def test_canonical_fluctuations():
+    kt, freedoms = 0.7, 3 * (N - 1)
+    energy, kinetic = -5e6 + 25 * noise(0.5, 1), kt * (freedoms / 2 + np.sqrt(freedoms / 2) * noise(0.5, 2))
+    virial = 5 * energy + 40 * noise(0.5, 3)
+    result = fed(
+        Thermo(), potential_energy=energy, kinetic_energy=kinetic, virial=virial, volume=np.full(ROWS, 800.0)
+    )
+    found = result.summary
+    assert found["excess_heat_capacity"] == pytest.approx(
+        energy.var() / N / (2 * kinetic.mean() / freedoms) ** 2
+    )
+    assert found["heat_capacity"] == pytest.approx(found["excess_heat_capacity"] + 1.5)
+    assert found["R"] == pytest.approx(np.corrcoef(energy, virial)[0, 1])
+    assert found["gamma"] == pytest.approx(np.polyfit(energy - energy.mean(), virial, 1)[0])
+    assert abs(found["gamma"] - 5) < 3 * error_of(result, "gamma") < 0.06
+    assert found["density"] == 1.25 and "NVT" in result.notes[0]
+
+
+def test_a_harmonic_solid_at_constant_energy_has_a_heat_capacity_of_three():
+    half = 3 * (N - 1) / 2
+    kinetic = 2 * half * np.random.default_rng(0).beta(half, half, ROWS)
+    result = fed(Thermo(), kinetic_energy=kinetic, potential_energy=2 * half - kinetic)
+    assert result.summary["heat_capacity"] == pytest.approx(3, rel=0.03) and "NVE" in result.notes[0]
+
+
+def test_an_ideal_gas_at_constant_pressure():
+    random = np.random.default_rng(0)
+    volume, kinetic = random.gamma(N, 2 / 0.5, ROWS), random.gamma(1.5 * (N - 1), 2, ROWS)
+    series = {"volume": volume, "kinetic_energy": kinetic, "pressure": np.full(ROWS, 0.5)}
+    found = fed(Thermo(), potential_energy=1e-3 * noise(0), **series).summary
+    assert (found["heat_capacity"], found["compressibility"]) == pytest.approx((2.5, 2), rel=0.02)
+
+
+def stresses(rows):
+    components = {f"pressure_{axes}": 0.1 * noise(0.9, n, rows) for n, axes in enumerate(("xy", "xz", "yz"))}
+    return components | {"temperature": np.full(rows, 2.0), "volume": np.full(rows, 500.0)}
+
+
+@pytest.mark.parametrize(("rows", "batch"), [(30, 1), (700, 33)])
+def test_the_stress_correlation_is_the_plain_average(rows, batch):
+    series = stresses(rows)
+    steps = np.append(np.arange(rows - 1) * 16, (rows - 2) * 16 + 5)  # a run ends on any step
+    result, table = fed(GreenKubo(lags=50), batch, steps, **series), np.array(list(series.values()))[:3, :-1]
+    expected = [np.mean(table[:, lag:] * table[:, : rows - 1 - lag]) for lag in range(min(51, rows - 1))]
+    assert result["correlation"] == pytest.approx(expected)
+    assert result["viscosity"][-1] == pytest.approx(250 * np.trapezoid(expected, dx=0.08))
+
+
+def test_green_kubo_viscosity_of_an_exponential_decay():
+    found = fed(GreenKubo(lags=100), **stresses(ROWS)).summary
+    assert abs(found["viscosity"] - 250 * 0.01 * 0.08 * 9.5) < 3 * found["viscosity_error"] < 0.5
+    with pytest.raises(InputError, match="evenly spaced"):
+        fed(GreenKubo(), steps=np.array([0, 4, 8, 16]), **stresses(4))
+
+
+def test_viscosity_under_shear():
+    pressure, rates = -0.6 + 0.1 * noise(0.5), np.where(np.arange(ROWS) < 10, np.nan, 0.2)
+    result = fed(ShearViscosity(first_step=160), pressure_xy=pressure, shear_rate=rates)
+    assert result.summary["viscosity"] == pytest.approx(-pressure[10:].mean() / 0.2)
+    assert 0.002 < error_of(result, "viscosity") < 0.01
+    with pytest.raises(InputError, match="changes at step 160"):
+        fed(ShearViscosity(), pressure_xy=pressure, shear_rate=rates)
+    with pytest.raises(InputError, match="not sheared"):
+        fed(ShearViscosity(), pressure_xy=pressure)
+
+
+def test_rumds_energies(reference_data):
+    result = finish(analyze(reference_data / "md/rumd/energies0000.dat.gz", "thermo"))
+    names = ("potential_energy_per_particle", "virial_per_particle", "pressure")
+    for name, whole_run in zip(names, (-4.653947433, 14.09822957, 19.31773286), strict=True):
+        assert abs(result.summary[name] - whole_run) < 2 * error_of(result, name) < 0.02
