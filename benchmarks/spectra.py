@@ -1,0 +1,135 @@
+"""Milliseconds from new conditions to the spectrum on the host: `python -m benchmarks.spectra`.
+
+Each size is checked against a float64 sum of SciPy's Voigt profiles, or against the device's direct sum
+where that would take too long. RADIS runs on the same lines if it is installed.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import io
+import statistics
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from femtolab.jobs import finish
+from femtolab.plugins.spectra import LineList, Spectrum, Synthesizer, read_lines
+from femtolab.plugins.spectra.lines.synthetic import synthetic_lines
+from femtolab.plugins.spectra.workload import TYPICAL
+from tests.plugins.spectra.reference import exact_coefficient, par_text
+
+_LARGEST_FOR_SCIPY = _LARGEST_FOR_RADIS = 10**6
+
+
+def median_ms(work: Callable[[float], object], seconds: float, most: int) -> float:
+    """`work` gets a new temperature each time, so that nothing can be reused."""
+    work(TYPICAL.temperature - 1)
+    times: list[float] = []
+    while len(times) < 3 or (sum(times) < seconds and len(times) < most):
+        start = time.perf_counter()
+        work(TYPICAL.temperature + 0.1 * len(times))
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times)
+
+
+def error_of(synthesizer: Synthesizer, spectrum: Spectrum) -> float:
+    (lines,), values = spectrum.lines, spectrum.absorption_coefficient
+    if len(lines) > _LARGEST_FOR_SCIPY:
+        return finish(synthesizer.check_accuracy(spectrum)).error
+    chosen = [values.argmax(), *np.linspace(0, len(values) - 1, 2 * 10**7 // len(lines)).astype(int)]
+    exact = exact_coefficient(lines, spectrum.calculation, spectrum.wavenumber[chosen])
+    return float(np.abs(values[chosen] - exact).max() / exact.max())
+
+
+def time_radis(lines: LineList, ours: Spectrum, seconds: float) -> str:
+    from radis import SpectrumFactory
+
+    window = TYPICAL.window
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        path = Path(folder) / "lines.par"
+        path.write_text(par_text(lines, molecule=2))
+        with contextlib.redirect_stdout(io.StringIO()):
+            factory = SpectrumFactory(
+                window.start,
+                window.stop,
+                molecule="CO2",
+                isotope="1,2,3",
+                wstep=window.step,
+                pressure=TYPICAL.pressure,
+                mole_fraction=TYPICAL.gases[0].mole_fraction,
+                cutoff=0,
+                verbose=0,
+                warnings=False,
+            )
+            factory.load_databank(path=str(path), format="hitran", db_use_cached=False)
+            spent = median_ms(factory.eq_spectrum, seconds, 10)
+            theirs = np.interp(
+                ours.wavenumber, *factory.eq_spectrum(TYPICAL.temperature).get("abscoeff", "cm-1")
+            )
+    difference = np.abs(theirs - ours.absorption_coefficient).max() / ours.absorption_coefficient.max()
+    return f"RADIS on the CPU {spent:.0f} ms, differing by {difference:.1e} of the peak"
+
+
+def time_spectrum(count: int, options: argparse.Namespace) -> None:
+    lines = synthetic_lines(count)
+    synthesizer = Synthesizer(options.device, {"random": lines})
+    calculation = TYPICAL.replace(accuracy=options.accuracy)
+
+    def update(temperature: float) -> np.ndarray:
+        return synthesizer.compute(calculation.replace(temperature=temperature)).absorption_coefficient
+
+    spent = median_ms(update, options.seconds, 500)
+    synthesizer.times_stages = True
+    spectrum = synthesizer.compute(calculation)
+    per_line = synthesizer.device_bytes / count
+    error = error_of(synthesizer, spectrum)
+    print(
+        f"{count:.0e} lines on {spectrum.device}: {spent:.3g} ms, error {error:.1e}, {per_line:.1f} bytes a line"
+    )
+    print("   ", ", ".join(f"{stage} {ms:.3g}" for stage, ms in spectrum.stage_ms.items()))
+    if error > 1e-3:
+        raise SystemExit("The spectrum is wrong.")
+    if count <= _LARGEST_FOR_RADIS and not options.no_peers and importlib.util.find_spec("radis"):
+        print("   ", time_radis(lines, spectrum, options.seconds))
+
+
+def time_parsing(count: int) -> None:
+    lines = synthetic_lines(20_000)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "lines.par"
+        rows = par_text(lines, molecule=2).splitlines(keepends=True)
+        path.write_text("".join(row * (count // len(rows)) for row in rows))
+        for source in ("text, writing the cache", "the cache"):
+            start = time.perf_counter()
+            read = read_lines(path)
+            print(f"{len(read) / (time.perf_counter() - start):,.0f} lines/s from {source}")
+            np.testing.assert_allclose(
+                read.wavenumber[:: count // len(rows)], lines.wavenumber, atol=1e-6, rtol=0
+            )
+        path.write_text(rows[0])
+        read_lines(path)  # replaces the large cache
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lines", nargs="*", type=float, default=[1e5, 1e6])
+    parser.add_argument("--device")
+    parser.add_argument("--accuracy", default="normal")
+    parser.add_argument("--seconds", type=float, default=1.0, help="spent timing each size")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--parse", action="store_true", help="time the .par reader instead")
+    options = parser.parse_args()
+    for count in map(int, options.lines):
+        if options.parse:
+            time_parsing(count)
+        else:
+            time_spectrum(count, options)
+
+
+if __name__ == "__main__":
+    main()

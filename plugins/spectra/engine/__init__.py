@@ -1,0 +1,1 @@
+"""Cross-sections of one gas on an OpenCL device."""

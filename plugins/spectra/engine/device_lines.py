@@ -1,0 +1,153 @@
+"""A line list packed on the device, and the few numbers that bring it to given conditions."""
+
+import math
+import os
+import struct
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pyopencl as cl
+
+from femtolab.compute import Device
+from femtolab.errors import InputError
+from femtolab.plugins.spectra.constants import (
+    BAR_PER_ATM,
+    BOLTZMANN,
+    DALTON,
+    LIGHT_SPEED,
+    REFERENCE_TEMPERATURE,
+    SECOND_RADIATION,
+)
+from femtolab.plugins.spectra.engine.launcher import allocate
+from femtolab.plugins.spectra.lines.line_list import MAX_ISOTOPOLOGUES, Broadening, LineList
+
+MAX_BROADENERS = 8
+LINE_DEFINES = {"MAX_BROADENERS": MAX_BROADENERS, "MAX_ISOTOPOLOGUES": MAX_ISOTOPOLOGUES}
+#: Weak lines make denormal numbers, which slow a CPU a hundredfold.
+LINE_OPTIONS = ("-cl-denorms-are-zero",)
+#: A line is widened until its transform at the sampling frequency is under exp(-this). Its samples
+#: then add up to its area within 2 exp(-this), wherever it lies between them.
+_ALIAS_EXPONENT = 9.0
+#: ln of the largest stored strength. It leaves 48 decades of float32 for weaker lines.
+_STRENGTH_HEADROOM = 25.0
+_BLOCK_LINES = 2**18
+_HEAD, _BROADENER = struct.Struct("4fIi"), struct.Struct("fi")
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the cross-section of one gas depends on."""
+
+    temperature: float  #: K
+    pressure: float  #: bar
+    broadeners: tuple[tuple[str, float], ...]  #: names in the line list, with their mole fractions
+    isotopologues: tuple[int, ...] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.broadeners)
+
+
+def _variance_floor(step: float) -> tuple[float, float]:
+    """A line with Lorentz half width w needs the Gaussian variance `a - b w` to be sampled at this step."""
+    return _ALIAS_EXPONENT * step**2 / (2 * math.pi**2), step / math.pi
+
+
+@dataclass(frozen=True)
+class _Bounds:
+    width: float
+    least_exponent: float
+    exponent: float
+    shift: float
+
+    @classmethod
+    def of(cls, table: Broadening) -> "_Bounds":
+        shift = max(-table.shift.min(), table.shift.max())
+        return cls(*map(float, (table.width.max(), table.exponent.min(), table.exponent.max(), shift)))
+
+
+class DeviceLines:
+    """15 bytes a line, 4 for each broadener's width, and 8 for each distinct pair of exponent and shift."""
+
+    def __init__(self, device: Device, lines: LineList, broadeners: Sequence[str]) -> None:
+        if len(broadeners) > MAX_BROADENERS:
+            raise InputError(f"A gas can have {MAX_BROADENERS} broadeners at once, not {len(broadeners)}.")
+        self.lines = lines
+        self._tables = [lines.broadeners[name] for name in broadeners]
+        self._bounds = [_Bounds.of(table) for table in self._tables]
+        distinct = {(id(table.exponent), id(table.shift)): table for table in self._tables}
+        self._rows = [list(distinct).index((id(table.exponent), id(table.shift))) for table in self._tables]
+        self._distinct = list(distinct.values())
+        self._species = list(lines.isotopologues.values())
+        self._slots = np.zeros(256, np.uint8)
+        self._slots[list(lines.isotopologues)] = range(len(self._species))
+
+        sizes = [size * len(lines) for size in (4, 2, 1, 8, 4 * len(self._tables), 8 * len(distinct))]
+        self.buffers = tuple(allocate(device, size) for size in sizes)
+        self.nbytes = sum(sizes)
+        queue = device.new_queue()
+        blocks = [slice(first, first + _BLOCK_LINES) for first in range(0, len(lines), _BLOCK_LINES)]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            largest = max(pool.map(lambda block: self._log_strength(block).max(), blocks))
+            self._log_unit = float(largest) - _STRENGTH_HEADROOM
+            list(pool.map(lambda block: self._upload(queue, block), blocks))
+        #: cm/molecule for a stored strength of one.
+        self.strength_unit = math.exp(self._log_unit)
+
+    def _log_strength(self, block: slice) -> np.ndarray:
+        """ln S(296 K) without the factors that depend on temperature, which alone exceed float32's range."""
+        lines, c2_over_t = self.lines, SECOND_RADIATION / REFERENCE_TEMPERATURE
+        stimulated = -np.expm1(-c2_over_t * np.maximum(lines.wavenumber[block], 1e-12))
+        boltzmann = c2_over_t * lines.lower_energy[block].astype(np.float64)
+        return np.log(np.maximum(lines.intensity[block], np.float64(1e-320)) / stimulated) + boltzmann
+
+    def _upload(self, queue: cl.CommandQueue, block: slice) -> None:
+        lines = self.lines
+        exact = np.maximum(lines.wavenumber[block], 1e-12)
+        centres = exact.astype(np.float32)
+        fine = np.rint((exact / centres - 1) * 2.0**39).clip(-32767, 32767).astype(np.int16)
+        log_strength = np.where(lines.intensity[block] > 0, self._log_strength(block) - self._log_unit, -1e4)
+        columns = (
+            [centres],
+            [fine],
+            [self._slots[lines.isotopologue[block]]],
+            [np.stack([log_strength, lines.lower_energy[block]], axis=1, dtype=np.float32)],
+            [np.ascontiguousarray(table.width[block], np.float32) for table in self._tables],
+            [np.stack([t.exponent[block], t.shift[block]], axis=1, dtype=np.float32) for t in self._distinct],
+        )
+        for buffer, rows in zip(self.buffers, columns, strict=True):
+            for row, values in enumerate(rows):
+                offset = (row * len(lines) + block.start) * values.strides[0]
+                cl.enqueue_copy(queue, buffer, values, dst_offset=offset)
+
+    def pack(self, conditions: Conditions, step: float) -> np.ndarray:
+        """The kernels' `Gas`. Lines too narrow for `step` will be widened; 0 leaves them all as they are."""
+        temperature, atm = conditions.temperature, conditions.pressure / BAR_PER_ATM
+        cooling = math.log(REFERENCE_TEMPERATURE / temperature)
+        floor = _variance_floor(step)
+        head = _HEAD.pack(SECOND_RADIATION / temperature, cooling, *floor, len(self.lines), len(self._rows))
+        shares = zip(conditions.broadeners, self._rows, strict=True)
+        broadeners = b"".join(_BROADENER.pack(atm * fraction, row) for (_, fraction), row in shares)
+        factors = [0.0] * (2 * MAX_ISOTOPOLOGUES)
+        for slot, (number, species) in enumerate(self.lines.isotopologues.items()):
+            if conditions.isotopologues is None or number in conditions.isotopologues:
+                factors[2 * slot] = species.population_ratio(temperature)
+            factors[2 * slot + 1] = _doppler(temperature, species.mass)
+        padded = broadeners.ljust(MAX_BROADENERS * _BROADENER.size, b"\0")
+        return np.frombuffer(head + padded + struct.pack(f"{len(factors)}f", *factors), np.uint8)
+
+    def extent(self, conditions: Conditions, wavenumber: float) -> float:
+        """A bound, in cm⁻¹, on the widths plus the shift of any line up to this wavenumber."""
+        ratio = REFERENCE_TEMPERATURE / conditions.temperature
+        per_atm = sum(
+            fraction * (most.width * max(ratio**most.least_exponent, ratio**most.exponent) + most.shift)
+            for (_, fraction), most in zip(conditions.broadeners, self._bounds, strict=True)
+        )
+        doppler = _doppler(conditions.temperature, min(species.mass for species in self._species))
+        return per_atm * conditions.pressure / BAR_PER_ATM + doppler * abs(wavenumber)
+
+
+def _doppler(temperature: float, mass: float) -> float:
+    return 100 * math.sqrt(BOLTZMANN * temperature / (mass * DALTON)) / LIGHT_SPEED

@@ -1,0 +1,82 @@
+"""The plain sum of Voigt profiles, for small lists and for checking the matrix."""
+
+import math
+from collections.abc import Generator
+
+import numpy as np
+
+from femtolab.compute import read_source
+from femtolab.jobs import Progress
+from femtolab.plugins.spectra.engine.device_lines import LINE_DEFINES, LINE_OPTIONS, Conditions, DeviceLines
+from femtolab.plugins.spectra.engine.launcher import Kernel, Launcher
+
+BLOCK = 64
+
+
+def line_ranges(
+    lines: DeviceLines, conditions: Conditions, wavenumbers: np.ndarray, wing_cut: float | None
+) -> np.ndarray:
+    """For each block of ascending points, the first line that reaches it and the one after the last."""
+    reach = math.inf if wing_cut is None else wing_cut + lines.extent(conditions, 0.0)
+    last = np.minimum(np.arange(0, len(wavenumbers), BLOCK) + BLOCK, len(wavenumbers)) - 1
+    low = np.searchsorted(lines.lines.wavenumber, wavenumbers[::BLOCK] - reach)
+    high = np.searchsorted(lines.lines.wavenumber, wavenumbers[last] + reach, side="right")
+    return np.stack([low, high], axis=1)
+
+
+class DirectSum:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        device = launcher.device
+        source = read_source(__file__, "line.cl", "direct.cl")
+        program = device.build(source, LINE_DEFINES | {"BLOCK": BLOCK}, LINE_OPTIONS)
+        self._kernel = Kernel(program.kernel("sum_profiles"))
+        #: Evaluations of a profile that take some tens of milliseconds.
+        self.launch_profiles = device.cl.max_compute_units * 10**7 * (4 if device.is_gpu else 1)
+
+    def __call__(
+        self,
+        lines: DeviceLines,
+        conditions: Conditions,
+        wavenumbers: np.ndarray,
+        step: float,
+        cut: float | None,
+    ) -> Generator[Progress, None, np.ndarray]:
+        """The sum at ascending wavenumbers, in stored units. `step` is as in `DeviceLines.pack`."""
+        ranges = line_ranges(lines, conditions, wavenumbers, cut)
+        padded = np.pad(wavenumbers, (0, -len(wavenumbers) % BLOCK), "edge")
+        coarse = padded.astype(np.float32)
+        points = np.stack([coarse, padded - coarse], axis=1, dtype=np.float32)
+        most_lines = max(1, int(np.diff(ranges).max()))
+        lines_at_once = min(most_lines, self.launch_profiles // BLOCK)
+        blocks_at_once = min(4096, self.launch_profiles // (BLOCK * lines_at_once))
+        gas = lines.pack(conditions, step)
+        total = np.zeros(len(padded))
+        for block in range(0, len(ranges), blocks_at_once):
+            these = slice(block * BLOCK, (block + blocks_at_once) * BLOCK)
+            low, high = ranges[block : block + blocks_at_once].T
+            for skipped in range(0, int((high - low).max()), lines_at_once):
+                part = np.stack([low + skipped, np.minimum(low + skipped + lines_at_once, high)], axis=1)
+                total[these] += self._launch(lines, gas, points[these], part.astype(np.uint32), cut)
+                yield Progress(block * BLOCK, len(padded), "points")
+        return total[: len(wavenumbers)]
+
+    def _launch(
+        self, lines: DeviceLines, gas: np.ndarray, points: np.ndarray, ranges: np.ndarray, cut: float | None
+    ) -> np.ndarray:
+        launcher = self._launcher
+        launcher.stage = "direct sum"
+        slices = -(-16 * launcher.device.cl.max_compute_units // len(ranges))
+        sums = launcher.buffer("sums", 4 * slices * len(points))
+        launcher.run(
+            self._kernel,
+            (len(points), slices),
+            (BLOCK, 1),
+            launcher.write("gas", gas),
+            *lines.buffers,
+            launcher.write("points", points),
+            launcher.write("line ranges", ranges),
+            np.float32(math.inf if cut is None else cut),
+            sums,
+        )
+        return launcher.read(sums, np.empty((slices, len(points)), np.float32)).sum(axis=0, dtype=np.float64)

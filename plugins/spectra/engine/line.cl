@@ -1,0 +1,93 @@
+// A stored line, brought to the conditions of the gas. device_lines.py writes these layouts.
+
+typedef struct {
+    float pressure;                    // partial pressure, atm
+    int row;                           // of its exponents and shifts, which broadeners often share
+} Broadener;
+
+typedef struct {
+    float population;                  // Q(296 K) / Q(T); 0 for an isotopologue that is left out
+    float doppler;                     // standard deviation over wavenumber
+} Isotopologue;
+
+typedef struct {
+    float c2_over_t, log_cooling;      // the second is ln(296 K / T)
+    float least_variance, variance_per_width;  // the narrowest line that the output's step can hold
+    uint lines;
+    int broadeners;
+    Broadener broadener[MAX_BROADENERS];
+    Isotopologue isotopologue[MAX_ISOTOPOLOGUES];
+} Gas;
+
+typedef struct {
+    float centre, offset;              // the position is their sum, which one float cannot hold
+    float shift;                       // the part of the offset that pressure causes
+    float strength;
+    float width;                       // Lorentz half width
+    float doppler_variance;
+    float variance;                    // the same, or more if the line would fall between output points
+} Line;
+
+#define LINE_PARAMETERS                                                                             \
+    global const Gas *restrict gas, global const float *restrict centres,                           \
+    global const short *restrict fine_centres, global const uchar *restrict isotopologues,          \
+    global const float2 *restrict levels, global const float *restrict widths,                      \
+    global const float2 *restrict exponents_and_shifts
+#define LINES gas, centres, fine_centres, isotopologues, levels, widths, exponents_and_shifts
+
+static inline Line load_line(LINE_PARAMETERS, uint index)
+{
+    Line line;
+    line.centre = centres[index];
+    line.width = line.shift = 0.0f;
+    for (int b = 0; b < gas->broadeners; b++) {
+        const Broadener by = gas->broadener[b];
+        const float2 listed = exponents_and_shifts[(size_t)by.row * gas->lines + index];
+        line.width += by.pressure * widths[(size_t)b * gas->lines + index] * exp(listed.x * gas->log_cooling);
+        line.shift += by.pressure * listed.y;
+    }
+    line.offset = line.centre * 0x1p-39f * fine_centres[index] + line.shift;
+
+    const Isotopologue species = gas->isotopologue[isotopologues[index]];
+    const float2 level = levels[index];  // ln of the strength without its thermal factors; lower energy
+    const float stimulated = -expm1(-gas->c2_over_t * line.centre);
+    line.strength = species.population * stimulated * exp(level.x - gas->c2_over_t * level.y);
+
+    const float sigma = species.doppler * line.centre;
+    line.doppler_variance = fmax(sigma * sigma, 1e-30f);
+    line.variance = fmax(line.doppler_variance, gas->least_variance - gas->variance_per_width * line.width);
+    return line;
+}
+
+#define WING_VARIANCES 200.0f
+
+// The Voigt profile where distance^2 + width^2 exceeds WING_VARIANCES variances v: the asymptotic series
+// Im(q + v q^3 + 3 v^2 q^5 + 15 v^3 q^7) / pi, with q = 1 / (distance - i width).
+static inline float voigt_wing(float distance, float variance, float width)
+{
+    const float inverse = 1.0f / (distance * distance + width * width);
+    const float re = distance * inverse, im = width * inverse;
+    const float a = variance * (re * re - im * im), b = variance * 2.0f * re * im;
+    const float a1 = 3.0f + 15.0f * a, b1 = 15.0f * b;
+    const float a2 = 1.0f + a * a1 - b * b1, b2 = a * b1 + b * a1;
+    return M_1_PI_F * (im * (1.0f + a * a2 - b * b2) + re * (a * b2 + b * a2));
+}
+
+// The Voigt profile of unit area, good to about 2e-6 of its own value.
+static inline float voigt(float distance, float variance, float width)
+{
+    if (distance * distance + width * width > WING_VARIANCES * variance)
+        return voigt_wing(distance, variance, width);
+    // The convolution by the trapezoid rule, on nodes that straddle the pole, plus that pole's residue.
+    const float spacing = 0.7f, scale = rsqrt(2.0f * variance), x = distance * scale, y = width * scale;
+    const float nearest = floor(x / spacing) + 0.5f;
+    float sum = 0.0f;
+    for (int n = -6; n <= 6; n++) {
+        const float apart = (nearest + n) * spacing, t = x - apart;
+        sum += exp(-t * t) / (apart * apart + y * y);
+    }
+    sum *= spacing * y * M_1_PI_F;
+    if (y < M_PI_F / spacing)
+        sum += 2.0f * exp(y * y - x * x) * cos(2.0f * x * y) / (1.0f + exp(2.0f * M_PI_F / spacing * y));
+    return sum * scale * (0.5f * M_2_SQRTPI_F);
+}

@@ -1,0 +1,81 @@
+"""The smallest matrix that holds a given range of lines to a given accuracy."""
+
+import math
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from femtolab.plugins.spectra.engine.fft import SHORTEST_ROW
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    interpolation: float  #: the error that each width axis may add, as a share of a line's peak
+    bins_per_half_width: float
+
+
+TOLERANCES = {"normal": Tolerance(2.5e-4, 3.5), "high": Tolerance(1e-5, 8.0)}
+
+# The error of interpolating through n nodes that are h apart is under factors[n] h^n of the peak.
+# Each factor is the remainder of Lagrange's formula times a bound on the profile's n-th derivative.
+_LORENTZ_FACTORS = {2: 0.125 * 1.6, 3: 0.0642 * 2.5, 4: 0.0417 * 5.0}
+_GAUSS_FACTORS = {2: 0.125 * 0.5, 3: 0.0642 * 0.6, 4: 0.0417 * 1.2}
+
+
+class Survey(NamedTuple):
+    """The range of the near lines at the current conditions, in cm⁻¹."""
+
+    least_width: float
+    most_width: float
+    least_variance: float
+    most_variance: float
+    narrowest: float  #: the least Voigt half width
+    narrowest_unwidened: float
+    strength: float
+
+
+class Axis(NamedTuple):
+    """Node k is at `start + scale * expm1(k * step)`: logarithmic, until the other width takes over."""
+
+    start: float
+    scale: float
+    step: float
+    nodes: int
+
+
+def _axis(low: float, high: float, offset: float, factors: dict[int, float], tolerance: float) -> Axis:
+    span = math.log1p((high - low) / (low + offset))
+    if high - low <= 1e-6 * high:
+        return Axis(low, low + offset, 1.0, 1)
+    # Never one node for a range: wings are proportional to the width, however small it is.
+    nodes = next((n for n in (2, 3) if factors[n] * (span / (n - 1)) ** n <= tolerance), 0)
+    nodes = nodes or max(4, math.ceil(span / (tolerance / factors[4]) ** 0.25) + 1)
+    return Axis(low, low + offset, span / (nodes - 1), nodes)
+
+
+class Shape:
+    def __init__(self, survey: Survey, period: float, start: float, tolerance: Tolerance) -> None:
+        allowed, narrowest = tolerance.interpolation, survey.narrowest
+        self.gauss = _axis(
+            survey.least_variance, survey.most_variance, 0.3 * narrowest**2, _GAUSS_FACTORS, allowed
+        )
+        self.lorentz = _axis(
+            survey.least_width, survey.most_width, 0.3 * narrowest, _LORENTZ_FACTORS, allowed
+        )
+        self.planes = self.gauss.nodes * self.lorentz.nodes
+        self.pairs = (self.planes + 1) // 2
+        bins = period * tolerance.bins_per_half_width / narrowest
+        self.size = max(SHORTEST_ROW, 2 ** math.ceil(math.log2(bins)))
+        # The device defines the bins by these two float32 numbers, so the host uses the same ones.
+        self.bins_per_wavenumber = _as_float32(self.size / period)
+        self.origin = _as_float32(math.floor(start * self.bins_per_wavenumber))
+        self.strength = survey.strength
+
+    def pack(self) -> bytes:
+        """The kernels' `Matrix`."""
+        rest = self.bins_per_wavenumber, self.origin, 1 / self.strength, self.size
+        return struct.pack("3fi3fi3fi", *self.gauss, *self.lorentz, *rest)
+
+
+def _as_float32(value: float) -> float:
+    return struct.unpack("f", struct.pack("f", value))[0]

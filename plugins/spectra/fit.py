@@ -1,0 +1,295 @@
+"""Fitting a calculation to a measured spectrum, by Levenberg and Marquardt's method."""
+
+import math
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from femtolab.errors import InputError
+from femtolab.jobs import Progress
+from femtolab.plugins.spectra.measured import Measurement, read_measurement
+from femtolab.plugins.spectra.quantities import AXIS_LABELS, label_of
+from femtolab.plugins.spectra.settings import MAX_POINTS, Calculation, FitSettings, Window
+from femtolab.plugins.spectra.spectrum import Spectrum
+from femtolab.plugins.spectra.synthesis import Synthesizer, good_step
+from femtolab.tables import write_csv
+
+MAX_ITERATIONS = 100
+_BASELINE_TERMS = {"none": 0, "constant": 1, "linear": 2, "quadratic": 3, "cubic": 4}
+#: Of a logarithm. Smaller steps would differentiate the rounding of float32.
+_DIFFERENCE = 3e-3
+_LONGEST_STEP = 1.0
+#: The shift stays within this share of the measured range.
+_LARGEST_SHIFT = 0.05
+_SHIFTS_TRIED = 201
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    uncertainty: float  #: one standard deviation, from the scatter of the residual; infinite if undetermined
+    unit: str = ""
+
+    def __str__(self) -> str:
+        if not 0 < self.uncertainty < math.inf:
+            return f"{self.value:.6g} {self.unit}".strip() + " (undetermined)" * (self.uncertainty > 0)
+        digits = math.floor(math.log10(abs(self.value) or 1)) - math.floor(math.log10(self.uncertainty)) + 2
+        return f"{self.value:.{max(digits, 2 if abs(self.value) < 1 else 4)}g} ± {self.uncertainty:.2g} {self.unit}".strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The state after an iteration."""
+
+    progress: Progress
+    calculation: Calculation  #: the starting one, with the fitted conditions
+    #: "temperature", "pressure", "mole_fraction" (then "mole_fraction_2" and so on), "shift", "baseline_0"...
+    estimates: Mapping[str, Estimate]
+    measurement: Measurement = field(repr=False)
+    model: np.ndarray = field(repr=False)  #: at the measured wavenumbers, with shift and baseline
+    converged: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def residual(self) -> np.ndarray:
+        return self.measurement.values - self.model
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(np.mean(self.residual**2)))
+
+    def save(self, path: str | Path) -> None:
+        """Write the measurement, the model and the residual as CSV."""
+        columns = self.measurement.wavenumber, self.measurement.values, self.model, self.residual
+        header = [AXIS_LABELS["cm-1"], label_of(self.measurement.quantity), "Model", "Residual"]
+        write_csv(Path(path), header, np.column_stack(columns).tolist())
+
+    def __str__(self) -> str:
+        rows = [f"{name.replace('_', ' ')}: {estimate}" for name, estimate in self.estimates.items()]
+        return "\n".join([*rows, f"residual: {self.rms:.3g} rms"])
+
+
+class _Model:
+    """The vector holds the logarithms of the free conditions, the shift in its own unit, and the baseline."""
+
+    def __init__(
+        self, synthesizer: Synthesizer, start: Calculation, settings: FitSettings, measurement: Measurement
+    ) -> None:
+        self._synthesizer, self._start, self.measurement = synthesizer, start, measurement
+        x = measurement.wavenumber
+        self._reach = _LARGEST_SHIFT * (x[-1] - x[0])
+        self._fractions = [f"mole_fraction{f'_{n + 1}' * (n > 0)}" for n in range(len(start.gases))]
+        conditions = {
+            name: getattr(start, name) for name in ("temperature", "pressure") if getattr(settings, name)
+        }
+        if settings.mole_fraction:
+            conditions |= {
+                name: gas.mole_fraction for name, gas in zip(self._fractions, start.gases, strict=True)
+            }
+        if zero := [name for name, value in conditions.items() if value == 0]:
+            raise InputError(f"A fit of the {zero[0].replace('_', ' ')} needs a starting value above zero.")
+        self.conditions, self.has_shift = list(conditions), settings.shift
+        terms = _BASELINE_TERMS[settings.baseline]
+        self._powers = np.vander(2 * (x - x[0]) / (x[-1] - x[0]) - 1, terms, increasing=True)
+        self.names = [*conditions, *["shift"] * settings.shift, *(f"baseline_{n}" for n in range(terms))]
+        self._baseline = slice(len(self.names) - terms, None)
+        if not self.names:
+            raise InputError("Nothing is chosen to be fitted.")
+        if len(x) <= len(self.names):
+            raise InputError(f"{len(x)} points cannot determine {len(self.names)} parameters.")
+        self.initial = np.zeros(len(self.names))
+        self.initial[: len(conditions)] = np.log(list(conditions.values()))
+        self.low, self.high = np.full((2, len(self.names)), [[-math.inf], [math.inf]])
+        self._step = min(start.window.step, (x[-1] - x[0]) / 16)
+        self._shift_unit = self._reach
+        self._is_product = measurement.quantity == "transmittance"
+        self.warnings: tuple[str, ...] = ()
+
+    def calculation(self, vector: np.ndarray) -> Calculation:
+        values = dict(zip(self.conditions, np.exp(vector[: len(self.conditions)]).tolist(), strict=True))
+        fractions = [
+            values.pop(n, g.mole_fraction) for n, g in zip(self._fractions, self._start.gases, strict=True)
+        ]
+        total = max(sum(fractions), 1.0)
+        gases = [
+            g.replace(mole_fraction=x / total) for g, x in zip(self._start.gases, fractions, strict=True)
+        ]
+        return self._start.replace(**values, gases=gases)
+
+    def spectrum(self, vector: np.ndarray) -> Generator[Progress, None, Spectrum]:
+        x, room = self.measurement.wavenumber, self._reach + 4 * self._step
+        window = Window.from_dict({"start": max(x[0] - room, 0), "stop": x[-1] + room, "step": self._step})
+        accuracy = "exact" if self._start.accuracy == "exact" else "high"
+        return (
+            yield from self._synthesizer.steps(
+                self.calculation(vector).replace(window=window, accuracy=accuracy)
+            )
+        )
+
+    def resolve(self, vector: np.ndarray) -> Generator[Progress, None, Spectrum]:
+        """The spectrum, on a step that is first made fine enough to interpolate."""
+        spectrum = yield from self.spectrum(vector)
+        if spectrum.narrowest_line < 4 * self._step:
+            finest = 4 * np.ptp(self.measurement.wavenumber) / MAX_POINTS
+            self._step = min(self._step, max(good_step(max(spectrum.narrowest_line, 1e-8) / 3), finest))
+            spectrum = yield from self.spectrum(vector)
+        self.warnings = spectrum.warnings
+        return spectrum
+
+    def prepare(self, spectrum: Spectrum) -> None:
+        """Set the bounds, and start from the shift at which the lines overlap best."""
+        ranges = [
+            s.temperature_range(g.isotopologues)
+            for s, g in zip(spectrum.lines, self._start.gases, strict=True)
+        ]
+        limits = {
+            "temperature": (max(r[0] for r in ranges), min(r[1] for r in ranges)),
+            "pressure": (1e-12, 1e5),
+        }
+        for index, name in enumerate(self.conditions):
+            self.low[index], self.high[index] = np.log(limits.get(name, (1e-30, 1.0))) + np.array(
+                [1e-12, -1e-12]
+            )
+        if not self.has_shift:
+            return
+        index, slit = len(self.conditions), getattr(self._start.slit, "width", 0.0)
+        self._shift_unit = min(max(2 * spectrum.narrowest_line, slit), self._reach)
+        self.high[index] = self._reach / self._shift_unit
+        self.low[index] = -self.high[index]
+        # Not further than a few line widths: a band's lines are alike, and the wrong one could match.
+        shifts = np.linspace(-1, 1, _SHIFTS_TRIED) * min(self.high[index], 10)
+        shifts = shifts[np.argsort(np.abs(shifts), kind="stable")]
+        thinned = slice(None, None, len(self.measurement.values) // 20_000 + 1)
+        x, y = self.measurement.wavenumber[thinned], self.measurement.values[thinned]
+        values = getattr(spectrum, self.measurement.quantity)
+        overlaps = [
+            np.interp(x + s * self._shift_unit, spectrum.wavenumber, values) @ (y - y.mean()) for s in shifts
+        ]
+        self.initial[index] = shifts[np.argmax(overlaps)]
+
+    def curve(self, vector: np.ndarray, spectrum: Spectrum) -> np.ndarray:
+        from scipy.ndimage import map_coordinates
+
+        shift = vector[len(self.conditions)] * self._shift_unit if self.has_shift else 0.0
+        window = spectrum.calculation.window
+        indices = (self.measurement.wavenumber + shift - window.start) / window.step
+        values = map_coordinates(getattr(spectrum, self.measurement.quantity), [indices], mode="nearest")
+        baseline = self._powers @ vector[self._baseline]
+        return values * (1 + baseline) if self._is_product else values + baseline * self.scale
+
+    @property
+    def scale(self) -> float:
+        return 1.0 if self._is_product else float(np.abs(self.measurement.values).max()) or 1.0
+
+    def jacobian(self, vector: np.ndarray, spectrum: Spectrum) -> Generator[Progress, None, np.ndarray]:
+        columns = []
+        for index, nudge in enumerate(_DIFFERENCE * np.eye(len(vector))):
+            ends = [np.clip(vector + sign * nudge, self.low, self.high) for sign in (1, -1)]
+            curves = []
+            for end in ends:
+                nudged = (yield from self.spectrum(end)) if index < len(self.conditions) else spectrum
+                curves.append(self.curve(end, nudged))
+            columns.append((curves[0] - curves[1]) / (ends[0] - ends[1])[index])
+            yield Progress(0)
+        return np.column_stack(columns) / self.scale
+
+    def estimates(self, vector: np.ndarray, deviations: np.ndarray) -> dict[str, Estimate]:
+        estimates = {}
+        for name, value, deviation in zip(self.names, vector.tolist(), deviations.tolist(), strict=True):
+            if name in self.conditions:
+                unit = {"temperature": "K", "pressure": "bar"}.get(name, "")
+                estimates[name] = Estimate(math.exp(value), math.exp(value) * deviation, unit)
+            else:
+                factor, unit = (self._shift_unit, "cm⁻¹") if name == "shift" else (self.scale, "")
+                estimates[name] = Estimate(float(factor * value), float(factor * deviation), unit)
+        return estimates
+
+
+def fit_spectrum(
+    start: Calculation,
+    settings: FitSettings,
+    synthesizer: Synthesizer | None = None,
+    measurement: Measurement | None = None,
+) -> Iterator[Fit | Progress]:
+    """A job whose last result is the final `Fit`. A `measurement` is used in place of `settings.file`."""
+    if measurement is None:
+        if settings.file is None:
+            raise InputError("Choose a measured spectrum to fit.")
+        measurement = read_measurement(settings.file, settings.quantity, settings.unit)
+    model = _Model(synthesizer or Synthesizer(), start, settings, measurement)
+    iteration = 0.0
+    for result in _iterate(model):
+        iteration = result.progress.done if isinstance(result, Fit) else iteration
+        yield result if isinstance(result, Fit) else Progress(iteration, None, "iterations")
+
+
+def _iterate(model: _Model) -> Iterator[Any]:
+    measured, damping = model.measurement.values, 1e-2
+    model.prepare((yield from model.resolve(model.initial)))
+    vector = np.clip(model.initial, model.low, model.high)
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        spectrum = yield from model.resolve(vector)
+        curve = model.curve(vector, spectrum)
+        residual = (measured - curve) / model.scale
+        jacobian = yield from model.jacobian(vector, spectrum)
+        cost, gradient = residual @ residual, jacobian.T @ residual
+        variance = cost / (len(measured) - len(vector))
+        deviations = _deviations(jacobian) * math.sqrt(variance or 1e-300)
+        held = ((vector <= model.low) & (gradient < 0)) | ((vector >= model.high) & (gradient > 0))
+        normal, gradient = (jacobian.T @ jacobian) * np.outer(~held, ~held), gradient * ~held
+
+        better, gain = None, 0.0
+        while better is None and damping < 1e6:
+            step = np.linalg.solve(normal + np.diag(damping * np.diag(normal) + 1e-30), gradient)
+            step /= max(1.0, np.abs(step[: len(model.conditions)]).max(initial=0) / _LONGEST_STEP)
+            trial = np.clip(vector + step, model.low, model.high)
+            missed = (measured - model.curve(trial, (yield from model.spectrum(trial)))) / model.scale
+            if (gain := cost - missed @ missed) > 0:
+                better, damping = trial, max(damping / 10, 1e-9)
+            else:
+                damping *= 10
+        # A gain of a thousandth in chi-squared is a step of 3% of the uncertainty.
+        converged = better is None or (gain < 1e-3 * variance and damping < 1e-2)
+        warnings = model.warnings + _doubts(
+            model.names, held, deviations, converged or iteration < MAX_ITERATIONS
+        )
+        estimates = model.estimates(vector, deviations)
+        progress = Progress(iteration, None, "iterations")
+        yield Fit(
+            progress,
+            model.calculation(vector),
+            estimates,
+            model.measurement,
+            curve,
+            bool(converged),
+            warnings,
+        )
+        if converged or better is None:
+            return
+        vector = better
+
+
+def _deviations(jacobian: np.ndarray) -> np.ndarray:
+    """Standard deviations for unit noise; infinite for a parameter that the data do not determine."""
+    norms = np.linalg.norm(jacobian, axis=0)
+    _, singular, directions = np.linalg.svd(jacobian / np.where(norms > 0, norms, 1), full_matrices=False)
+    spread = np.linalg.norm(directions.T / np.maximum(singular, 1e-15), axis=1)
+    # Beyond 1e4 the columns differ by no more than the error of their own differences.
+    return np.where((norms > 0) & (spread < 1e4), spread / np.maximum(norms, 1e-300), math.inf)
+
+
+def _doubts(names: list[str], held: np.ndarray, deviations: np.ndarray, in_time: bool) -> tuple[str, ...]:
+    doubts = (
+        []
+        if in_time
+        else [f"The fit has not settled in {MAX_ITERATIONS} iterations. Try other starting values."]
+    )
+    for name, at_limit, deviation in zip(names, held, deviations, strict=True):
+        if at_limit:
+            doubts.append(f"The {name.replace('_', ' ')} has run into its limit.")
+        elif deviation > 1:
+            doubts.append(f"The data do not determine the {name.replace('_', ' ')}.")
+    return tuple(doubts)

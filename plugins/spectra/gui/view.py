@@ -1,0 +1,198 @@
+"""The spectrum with its choices of quantity and axis, its residual and its messages."""
+
+from typing import Any
+
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QGridLayout,
+    QHBoxLayout,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+from femtolab.gui import theme
+from femtolab.gui.levels import LevelsControl, apply_to_y_axis
+from femtolab.plugins.spectra.gui.plot import SpectrumPlot
+from femtolab.plugins.spectra.quantities import AXIS_LABELS, UNITS, label_of
+from femtolab.plugins.spectra.scene import Curve, Scene, name_line
+from femtolab.plugins.spectra.settings import Quantity
+
+_HOVER_PIXELS = 4
+_HOVER_HINT = "Point at a line to name it. Scroll to zoom, drag to pan."
+
+
+class SpectrumView(QWidget):
+    #: The quantity, the visible range or the levels have changed.
+    needs_scene = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scene: Scene | None = None
+        self._window: tuple[float, float] | None = None
+        self.quantity_box, self.unit_box = QComboBox(), QComboBox()
+        for quantity in UNITS:
+            self.quantity_box.addItem(label_of(quantity).partition(" (")[0], quantity)
+        for unit, label in AXIS_LABELS.items():
+            self.unit_box.addItem(label, unit)
+        self.log_x_box = QCheckBox("Log x")
+        self.whole_button = QPushButton("Whole window", toolTip="Undo the zoom")
+        self.pin_button = QPushButton("Pin", toolTip="Keep this curve, to compare others with it")
+        self.unpin_button = QPushButton("Unpin all", enabled=False)  # type: ignore[call-overload]
+        self.export_button = QPushButton("Export…", toolTip="Save every quantity and all conditions")
+        self.plot = SpectrumPlot(label_of(self.quantity))
+        self.residual_plot = SpectrumPlot("Residual", legend=False)
+        self.residual_plot.hide()
+        self.levels = LevelsControl(colours=False)
+        self.notice, self.hover = theme.plain_label(), theme.plain_label(_HOVER_HINT, wrap=False)
+        self.notice.hide()
+        self.progress, self.cancel_button = QProgressBar(), QPushButton("Cancel")
+        self._lay_out()
+        self.show_progress(False)
+
+        self.quantity_box.currentIndexChanged.connect(self._choose_quantity)
+        self.unit_box.currentIndexChanged.connect(self._choose_axis)
+        self.log_x_box.toggled.connect(self._choose_axis)
+        self.whole_button.clicked.connect(self._show_whole)
+        self.levels.changed.connect(self.needs_scene)
+        self.plot.getViewBox().sigXRangeChanged.connect(self._follow_range)
+        self.plot.getViewBox().sigStateChanged.connect(self._refuse_auto_range)
+        self.plot.scene().sigMouseMoved.connect(self._name_line)
+        self.residual_plot.setMouseEnabled(x=False, y=False)
+
+    @property
+    def quantity(self) -> Quantity:
+        return self.quantity_box.currentData()
+
+    def set_quantity(self, quantity: str) -> None:
+        self.quantity_box.setCurrentIndex(max(self.quantity_box.findData(quantity), 0))
+
+    def set_window(self, low: float, high: float) -> None:
+        """A new window undoes the zoom."""
+        if self._window != (low, high):
+            self._window = low, high
+            self._show_whole()
+
+    def show_scene(self, scene: Scene, fitted: Curve | None = None) -> None:
+        """`fitted` is a fit's model at the measured points; the residual is then that of the fit."""
+        self.scene = scene
+        self.plot.set_labels(self.plot.labels[0], label_of(scene.wish.quantity))
+        curves = [(curve, _pen(2 + index % 6)) for index, curve in enumerate(scene.pinned)]
+        residual = scene.residual
+        if scene.measured:
+            curves.append((scene.measured, {"pen": pg.mkPen(theme.SERIES_COLOURS[-1])}))
+            if fitted and len(fitted.values) == len(scene.measured.values):
+                curves.append((fitted, _pen(1)))
+                residual = Curve("Measured − fit", fitted.wavenumber, scene.measured.values - fitted.values)
+        self.plot.show_curves([(scene.curve, _pen(0)), *curves] if scene.curve else curves)
+        for name, item in self.plot.curves.items():
+            item.setZValue(
+                2 if fitted and name == fitted.name else 1 if scene.curve and name == scene.curve.name else 0
+            )
+        self.levels.refresh()
+        apply_to_y_axis(self.plot, self.levels.model.levels)
+        self.residual_plot.setVisible(residual is not None)
+        self.residual_plot.show_curves([(residual, _pen(5))] if residual else [])
+        self.residual_plot.enableAutoRange(axis="y")
+        self.say(
+            [*scene.problems, *(scene.spectrum.warnings if scene.spectrum else ())], bool(scene.problems)
+        )
+        for button in (self.pin_button, self.export_button):
+            button.setEnabled(scene.spectrum is not None)
+
+    def say(self, messages: list[str], is_error: bool = False) -> None:
+        tint = "213, 60, 40" if is_error else "230, 159, 0"
+        self.notice.setStyleSheet(f"background: rgba({tint}, 45); padding: 4px")
+        self.notice.setText("\n".join(messages))
+        self.notice.setVisible(bool(messages))
+
+    def show_progress(self, shown: bool, fraction: float | None = None) -> None:
+        self.progress.setRange(0, 0 if fraction is None else 100)
+        self.progress.setValue(round(100 * (fraction or 0)))
+        self.progress.setVisible(shown)
+        self.cancel_button.setVisible(shown)
+
+    def save_state(self) -> dict[str, Any]:
+        return {
+            "quantity": self.quantity,
+            "unit": self.plot.unit,
+            "log_x": self.log_x_box.isChecked(),
+            "range": list(self.plot.visible_range()),
+            "levels": self.levels.save_state(),
+        }
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        self.set_quantity(state["quantity"])
+        self.unit_box.setCurrentIndex(max(self.unit_box.findData(state["unit"]), 0))
+        self.log_x_box.setChecked(state["log_x"])
+        self.plot.show_range(*state["range"])
+        self.levels.restore_state(state["levels"])
+
+    def _lay_out(self) -> None:
+        choices = QHBoxLayout()
+        for widget in (self.quantity_box, self.unit_box, self.log_x_box, self.whole_button):
+            choices.addWidget(widget)
+        choices.addStretch(1)
+        for widget in (self.pin_button, self.unpin_button, self.export_button):
+            choices.addWidget(widget)
+        plots = QGridLayout()
+        plots.addWidget(self.plot, 0, 0)
+        plots.addWidget(self.levels, 0, 1)
+        plots.addWidget(self.residual_plot, 1, 0)
+        self.residual_plot.setFixedHeight(150)
+        foot = QHBoxLayout()
+        self.hover.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.hover.setMinimumHeight(self.cancel_button.sizeHint().height())
+        foot.addWidget(self.hover, 3)
+        foot.addWidget(self.progress, 1, Qt.AlignmentFlag.AlignVCenter)
+        foot.addWidget(self.cancel_button)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(4, 8, 4, 0)
+        column.addLayout(choices)
+        column.addLayout(plots, 1)
+        column.addWidget(self.notice)
+        column.addLayout(foot)
+
+    def _choose_quantity(self) -> None:
+        self.levels.model.reset()
+        settings = self.levels.model.settings
+        # Limits that were locked for one quantity mean nothing for another.
+        self.levels.set_settings(settings.replace(mode="minmax") if settings.mode == "locked" else settings)
+
+    def _choose_axis(self) -> None:
+        visible = self.plot.visible_range()
+        for plot in (self.residual_plot, self.plot):
+            plot.set_axis(self.unit_box.currentData(), self.log_x_box.isChecked())
+        self.plot.show_range(*visible)
+
+    def _show_whole(self) -> None:
+        if self._window:
+            self.plot.show_range(*self._window)
+
+    def _follow_range(self) -> None:
+        self.residual_plot.setXRange(*self.plot.getViewBox().viewRange()[0], padding=0)
+        self.needs_scene.emit()
+
+    def _refuse_auto_range(self) -> None:
+        """The plot holds only the visible points, so "everything" has to mean the window."""
+        box = self.plot.getViewBox()
+        if self._window and any(box.autoRangeEnabled()):
+            box.disableAutoRange()
+            self._show_whole()
+            self.needs_scene.emit()
+
+    def _name_line(self, position: QPointF) -> None:
+        box, name = self.plot.getViewBox(), ""
+        if self.scene and self.scene.spectrum and box.sceneBoundingRect().contains(position):
+            ends = [box.mapSceneToView(position + QPointF(side * _HOVER_PIXELS, 0)).x() for side in (-1, 1)]
+            name = name_line(self.scene.spectrum, *sorted(self.plot.wavenumbers_at(ends).tolist()))
+        self.hover.setText(name or _HOVER_HINT)
+
+
+def _pen(index: int) -> dict[str, Any]:
+    return {"pen": pg.mkPen(theme.series_colour(index))}

@@ -1,0 +1,349 @@
+"""Ties the panel, the view and the jobs together."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from femtolab.compute.workloads import Workload
+from femtolab.errors import InputError
+from femtolab.gui.form.fields import SliderEditor
+from femtolab.gui.live_plot import ask_save_path
+from femtolab.gui.workspace import Workbench, Workspace
+from femtolab.jobs import Progress
+from femtolab.plugins.spectra.gui.live import LiveScenes
+from femtolab.plugins.spectra.gui.panel import Details, SpectraPanel
+from femtolab.plugins.spectra.gui.view import SpectrumView
+from femtolab.plugins.spectra.measured import Measurement, read_measurement
+from femtolab.plugins.spectra.scene import Curve, Pin, Scene, Stage, Wish, script_for
+from femtolab.plugins.spectra.settings import Calculation, FitSettings, HitranQuery
+
+if TYPE_CHECKING:
+    from femtolab.plugins.spectra.fit import Fit
+    from femtolab.plugins.spectra.spectrum import Spectrum
+
+log = logging.getLogger(__name__)
+
+STATE_VERSION = 1
+MAX_PINS = 12
+_SLIDER_TEMPERATURES = 100.0, 6000.0
+
+
+class SpectraWorkspace(Workspace):
+    panel: SpectraPanel
+    view: SpectrumView
+
+    def __init__(self, workbench: Workbench) -> None:
+        super().__init__(workbench)
+        self.panel, self.view, self.details = SpectraPanel(), SpectrumView(), Details()
+        self.view.layout().addWidget(self.details)  # type: ignore[union-attr]
+        self.pins: list[Pin] = []
+        self.fit: Fit | None = None
+        self._is_fitting = False
+        self._stage = Stage(workbench.device, self.view.levels.model)
+        self.live = LiveScenes(self, self._wish, self._build)
+
+        self.live.ready.connect(self._show_scene)
+        self.live.progress.connect(self.view.show_progress)
+        self.view.cancel_button.clicked.connect(self._cancel_scene)
+        self.view.needs_scene.connect(self.live.update)
+        self.view.pin_button.clicked.connect(self._pin)
+        self.view.unpin_button.clicked.connect(self._unpin)
+        self.view.export_button.clicked.connect(self._ask_export)
+        self.panel.form.changed.connect(self._take_settings)
+        self.panel.fit_form.changed.connect(self._take_fit_settings)
+        self.panel.fit_button.clicked.connect(self._start_fit)
+        self.panel.check_button.clicked.connect(self._check)
+        self.panel.tune_button.clicked.connect(self.tune)
+        self.panel.download_button.clicked.connect(self._download)
+        self.job.changed.connect(self._enable_buttons)
+        self.job.ended.connect(self._end_job)
+        self._measured_file: Path | None = None
+        self._take_settings(self.panel.form.last_valid)
+
+    @property
+    def spectrum(self) -> Spectrum | None:
+        return self.view.scene.spectrum if self.view.scene else None
+
+    # The live view
+
+    def _wish(self) -> Wish:
+        forms = self.panel.form, self.panel.fit_form
+        visible = self.view.plot.visible_range()
+        return Wish(forms[0].last_valid, self.view.quantity, forms[1].last_valid, tuple(self.pins), visible)
+
+    def _build(self, wish: Wish) -> Iterator[Progress | Scene]:
+        return self._stage.build(wish)
+
+    def _take_settings(self, calculation: Calculation) -> None:
+        if self.fit is None or self.fit.calculation != calculation:
+            self.fit = None
+            self.details.outcome.clear()
+        self.view.set_window(calculation.window.start, calculation.window.stop)
+        self.live.update()
+
+    def _take_fit_settings(self, settings: FitSettings) -> None:
+        self.fit = None
+        self.details.outcome.clear()
+        if settings.file not in (None, self._measured_file):
+            self._start(_read(settings), self._frame_measurement)
+        self._measured_file = settings.file
+        self.live.update()
+
+    def _show_scene(self, scene: Scene) -> None:
+        fitted = None
+        if self.fit and self.fit.measurement.quantity == scene.wish.quantity:
+            fitted = Curve("Fit, with shift and baseline", self.fit.measurement.wavenumber, self.fit.model)
+        self.view.show_scene(scene, fitted)
+        self._enable_buttons()
+        if (spectrum := scene.spectrum) is None:
+            return
+        self.details.lists.setText(
+            "\n".join(f"{len(s):,} lines of {s.molecule}. {s.note}" for s in spectrum.lines)
+        )
+        stages = ", ".join(f"{stage}\xa0{ms:.2f}" for stage, ms in spectrum.stage_ms.items())
+        total = sum(spectrum.stage_ms.values())
+        self.details.stages.setText(
+            f"{total:.2f} ms on the device: {stages}" if stages else "No line was recomputed."
+        )
+        ranges = [
+            s.temperature_range(g.isotopologues)
+            for s, g in zip(spectrum.lines, spectrum.calculation.gases, strict=True)
+        ]
+        lows, highs = zip(_SLIDER_TEMPERATURES, *ranges, strict=True)
+        if isinstance(editor := self.panel.form.editor("temperature"), SliderEditor) and max(lows) < min(
+            highs
+        ):
+            editor.set_limits(max(lows), min(highs))
+
+    def _cancel_scene(self) -> None:
+        self.live.cancel()
+        self.view.say(["Cancelled, so what is drawn is not for these settings. Run computes it."])
+
+    def _enable_buttons(self) -> None:
+        is_free = not self.job.active
+        for button in (self.panel.check_button, self.panel.tune_button):
+            button.setEnabled(is_free and self.spectrum is not None)
+        self.panel.fit_button.setEnabled(is_free)
+        self.panel.download_button.setEnabled(is_free)
+        self.view.unpin_button.setEnabled(bool(self.pins))
+
+    def _pin(self) -> None:
+        if len(self.pins) >= MAX_PINS:
+            raise InputError(f"{MAX_PINS} curves are pinned already. Unpin them first.")
+        if self.spectrum is not None:
+            self.pins.append(Pin(self.spectrum.calculation, self.spectrum))
+            self.live.update()
+
+    def _unpin(self) -> None:
+        self.pins = []
+        self.live.update()
+
+    # Jobs
+
+    def _start(self, results: Iterable[Any], on_result: Callable[[Any], None]) -> None:
+        self.job.start(
+            item if isinstance(item, Progress) else _Addressed(item, on_result) for item in results
+        )
+
+    def make_job(self) -> Iterable[Any]:
+        self.panel.form.value()
+        self._stage.forget()
+        return self._stage.build(self._wish())
+
+    def ends_step(self, result: Any) -> bool:
+        return not isinstance(result, Progress)
+
+    def show_result(self, result: Any) -> None:
+        if isinstance(result, _Addressed):
+            result.on_result(result.item)
+        elif isinstance(result, Scene):
+            self._show_scene(result)
+
+    def _check(self) -> None:
+        if (spectrum := self.spectrum) is not None:
+
+            def show(report: object) -> None:
+                log.info("%s", report)
+                if spectrum.calculation == self.panel.form.last_valid:
+                    self.details.outcome.setText(str(report))
+
+            self._start(self._stage.synthesizer.check_accuracy(spectrum), show)
+
+    def _start_fit(self) -> None:
+        start, settings, stage = self.panel.form.value(), self.panel.fit_form.value(), self._stage
+        if settings.file is None:
+            self.panel.fit_fold.heading.setChecked(True)
+            raise InputError("Open a measured spectrum first, or choose one under Measurement and fit.")
+
+        def fit() -> Iterator[Any]:
+            from femtolab.plugins.spectra.fit import fit_spectrum
+
+            newest = None
+            for result in fit_spectrum(start, settings, stage.synthesizer):
+                # The window takes only the newest result, so progress must not push an iteration aside.
+                newest = newest if isinstance(result, Progress) else result
+                yield newest or result
+
+        self.fit = None
+        self._set_fitting(True)
+        self._start(fit(), self._show_fit)
+
+    def _show_fit(self, fit: Fit) -> None:
+        if fit is not self.fit:
+            self.fit = fit
+            self.details.outcome.setText("\n".join([str(fit), *fit.warnings]))
+            self.view.set_quantity(fit.measurement.quantity)
+            self.panel.form.set_value(fit.calculation)
+            self._set_fitting(True)  # the form has made new editors
+
+    def _set_fitting(self, is_fitting: bool) -> None:
+        self._is_fitting = is_fitting
+        self.panel.preset_box.setEnabled(not is_fitting)
+        for form in (self.panel.form, self.panel.fit_form):
+            form.lock(is_fitting)
+
+    def _end_job(self, completed: bool) -> None:
+        if self._is_fitting:
+            self._set_fitting(False)
+            if self.fit and not completed:
+                self.details.outcome.setText(f"Stopped before it had settled.\n{self.fit}")
+
+    def _download(self) -> None:
+        query = self.panel.query_form.value()
+
+        def download() -> Iterator[Any]:
+            from femtolab.plugins.spectra.lines.download import download_lines
+
+            for state in download_lines(query):
+                yield state.path or state.progress
+
+        self._start(download(), self.open_lines)
+
+    def _ask_export(self) -> None:
+        kinds = "HDF5 or CSV (*.h5 *.hdf5 *.csv)"
+        if (spectrum := self.spectrum) and (path := ask_save_path(self.view, "Export", "spectrum.h5", kinds)):
+            if self.job.active:
+                raise InputError("Stop the job that is running before you export.")
+            if any(path.resolve() == file.resolve() for file in self.files()):
+                raise InputError(f"{path} is an input of this spectrum. Choose another name.")
+            self._start(_save(spectrum, path), lambda _: log.info("Saved %s", path))
+
+    # Files and state
+
+    def open(self, path: Path) -> None:
+        from femtolab.plugins.spectra.export import read_calculation
+        from femtolab.plugins.spectra.recognition import kind_of
+
+        if self._is_fitting:
+            raise InputError("Stop the fit before you open a file.")
+        kind = kind_of(path)
+        if kind == "calculation":
+            self.panel.form.set_value(read_calculation(path))
+        elif kind == "measurement":
+            self.panel.fit_fold.heading.setChecked(True)
+            self._measured_file = None
+            self.panel.fit_form.set_value(
+                self.panel.fit_form.last_valid.replace(file=path, quantity=None, unit=None)
+            )
+        else:
+            self.open_lines(path)
+
+    def open_lines(self, path: Path) -> None:
+        self._start(self._stage.with_lines(self.panel.form.last_valid, path), self.panel.form.set_value)
+
+    def _frame_measurement(self, measurement: Measurement) -> None:
+        calculation = self.panel.form.last_valid
+        window, low, high = calculation.window, *measurement.wavenumber[[0, -1]].tolist()
+        if low < window.start or high > window.stop:
+            room = 0.05 * (high - low)
+            window = window.replace(
+                start=round(max(low - room, 0), 4),
+                stop=round(high + room, 4),
+                step=min(window.step, float(f"{room / 50:.0e}")),
+            )
+            self.panel.form.set_value(calculation.replace(window=window))
+        self.view.set_quantity(measurement.quantity)
+        self.view.plot.show_range(low, high)
+
+    def files(self) -> list[Path]:
+        calculations = [self.panel.form.last_valid, *(pin.calculation for pin in self.pins)]
+        paths = [*(path for c in calculations for path in c.files()), self.panel.fit_form.last_valid.file]
+        return list(dict.fromkeys(path.expanduser().absolute() for path in paths if path))
+
+    def device_changed(self) -> None:
+        self._stage = Stage(self.workbench.device, self.view.levels.model)
+        self.live.update()
+
+    def workload(self) -> Workload | None:
+        if self.spectrum is None:
+            return None
+        from femtolab.plugins.spectra.workload import SpectrumWorkload
+
+        return SpectrumWorkload(self.workbench.device, self.spectrum.calculation, self.spectrum.lines, {})
+
+    def plan_changed(self) -> None:
+        self._stage.synthesizer.reload_plans()
+        self._stage.forget()
+        self.live.update()
+
+    def script(self) -> str:
+        return script_for(_anchored(self.panel.form.value()), self.view.quantity, self._measured())
+
+    def settings_toml(self) -> str:
+        return _anchored(self.panel.form.value()).to_toml()
+
+    def _measured(self) -> FitSettings:
+        settings = self.panel.fit_form.last_valid
+        return settings.replace(file=settings.file and settings.file.expanduser().absolute())
+
+    def save_state(self) -> dict[str, Any]:
+        return {
+            "version": STATE_VERSION,
+            "settings": _anchored(self.panel.form.last_valid).to_dict(),
+            "fit": self._measured().to_dict(),
+            "download": self.panel.query_form.last_valid.to_dict(),
+            "pins": [_anchored(pin.calculation).to_dict() for pin in self.pins],
+            "view": self.view.save_state(),
+        }
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        if state.get("version", STATE_VERSION) > STATE_VERSION:
+            raise InputError("These spectra were saved by a newer femtolab. Upgrade to open them.")
+        super().restore_state(state)
+        measured = FitSettings.from_dict(state.get("fit", {}))
+        self._measured_file = measured.file
+        self.panel.fit_form.set_value(measured)
+        self.panel.fit_fold.heading.setChecked(measured.file is not None)
+        self.panel.query_form.set_value(HitranQuery.from_dict(state.get("download", {})))
+        self.pins = [Pin(Calculation.from_dict(pin)) for pin in state.get("pins", ())][:MAX_PINS]
+        if "view" in state:
+            self.view.restore_state(state["view"])
+
+    def close(self) -> None:
+        self.live.close()
+        super().close()
+
+
+class _Addressed:
+    """A job's result with the method that is to show it."""
+
+    def __init__(self, item: Any, on_result: Callable[[Any], None]) -> None:
+        self.item, self.on_result = item, on_result
+        self.progress = getattr(item, "progress", None)
+
+
+def _anchored(calculation: Calculation) -> Calculation:
+    return calculation.relative_to(Path.cwd())
+
+
+def _read(settings: FitSettings) -> Iterator[Measurement]:
+    if settings.file is not None:
+        yield read_measurement(settings.file, settings.quantity, settings.unit)
+
+
+def _save(spectrum: Spectrum, path: Path) -> Iterator[Path]:
+    spectrum.save(path)
+    yield path

@@ -1,0 +1,1 @@
+"""Line lists, and the files and services that they come from."""

@@ -1,0 +1,132 @@
+"""Parsed line lists, kept in HDF5 until their source changes."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from femtolab.errors import InputError
+from femtolab.folders import cache_folder, replacing
+from femtolab.jobs import Progress
+from femtolab.plugins.spectra.lines.line_list import Broadening, Isotopologue, LineList
+from femtolab.plugins.spectra.lines.packed import ahead
+from femtolab.plugins.spectra.lines.source import Block, Source
+
+log = logging.getLogger(__name__)
+
+_VERSION = 1
+_PRECISE = ("wavenumber", "intensity", "lower_energy")
+
+
+def stamp_of(files: Sequence[Path]) -> tuple[tuple[int, ...], ...]:
+    """Changes when a file does. The status time moves even if the modification time is put back."""
+    return tuple((s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in map(Path.stat, files))
+
+
+def cache_path(source: Source) -> Path:
+    content = hashlib.sha256(repr((_VERSION, source.files, stamp_of(source.files))).encode())
+    for file in source.files:  # two writes can fall within one tick of the file system's clock
+        with file.open("rb") as stream:
+            content.update(stream.read(2**18))
+    place = hashlib.sha256(bytes(source.files[0].resolve())).hexdigest()
+    return cache_folder("spectra") / f"{place[:16]}-{content.hexdigest()[:16]}.h5"
+
+
+def write_cache(source: Source, path: Path) -> Iterator[Progress]:
+    total = sum(file.stat().st_size for file in source.files)
+    with replacing(path) as scratch, h5py.File(scratch, "w", track_order=True, rdcc_nbytes=0) as file:
+        datasets: dict[str, h5py.Dataset] = {}
+        for block in ahead(source.blocks()):
+            _append(file, datasets, block)
+            yield Progress(block.bytes_read, total, "bytes")
+        if not len(file):
+            raise InputError(f"{source.files[0].name} holds no lines.")
+    for stale in path.parent.glob(f"{path.name[:16]}-*.h5"):
+        if stale != path:
+            stale.unlink(missing_ok=True)
+
+
+def _append(file: h5py.File, datasets: dict[str, h5py.Dataset], block: Block) -> None:
+    for number, species in block.isotopologues.items():
+        if (key := f"{block.molecule}/isotopologues/{number}") not in datasets:
+            datasets[key] = file.create_dataset(key, data=[species.temperatures, species.partition_sums])
+            datasets[key].attrs.update(name=species.name, mass=species.mass)
+    for name, values in block.columns.items():
+        if values.dtype.kind == "f" and name not in _PRECISE:
+            values = values.astype(np.float32)
+        if (key := f"{block.molecule}/{name}") not in datasets:
+            chunks = (min(max(len(values), 1024), 2**16),)
+            datasets[key] = file.create_dataset(
+                key, (0,), values.dtype, maxshape=(None,), chunks=chunks, fill_time="never"
+            )
+        column = datasets[key]
+        length = len(column)
+        column.resize((length + len(values),))
+        column[length:] = values
+
+
+def cached_molecules(path: Path) -> list[str]:
+    with h5py.File(path, "r") as file:
+        return list(file)
+
+
+def read_cache(path: Path, molecule: str, note: str) -> LineList:
+    with h5py.File(path, "r") as file:
+        group = file[molecule]
+        columns = {name: group[name][:] for name in group if name not in ("isotopologues", "quanta")}
+        isotopologues = {
+            int(number): Isotopologue(table.attrs["name"], float(table.attrs["mass"]), *table[:])
+            for number, table in group["isotopologues"].items()
+        }
+    if unknown := np.count_nonzero(columns["lower_energy"] < 0):
+        log.warning("%s: %d lines have no known lower energy, so they hold only near 296 K.", note, unknown)
+    return LineList(
+        molecule,
+        dict(sorted(isotopologues.items())),
+        columns["wavenumber"],
+        columns["intensity"],
+        columns["lower_energy"],
+        columns["isotopologue"],
+        _broadeners(columns),
+        note,
+        _StoredQuanta(path, molecule),
+    )
+
+
+def _broadeners(columns: dict[str, np.ndarray]) -> dict[str, Broadening]:
+    if "air_shift" not in columns:
+        columns["air_shift"] = np.zeros_like(columns["air_width"])
+
+    def column(name: str, part: str) -> np.ndarray:
+        own, air = columns.get(f"{name}_{part}"), columns[f"air_{part}"]
+        if own is None or (missing := np.isnan(own)).all():
+            return air
+        return np.where(missing, air, own) if missing.any() else own
+
+    widths = {name.removesuffix("_width"): v for name, v in columns.items() if name.endswith("_width")}
+    names = dict.fromkeys(["air", "self", *(name for name, v in widths.items() if not np.isnan(v).all())])
+    return {
+        name: Broadening(*(column(name, part) for part in ("width", "exponent", "shift"))) for name in names
+    }
+
+
+@dataclass(frozen=True)
+class _StoredQuanta:
+    """Labels are larger than all of a line's numbers, so they stay on disk until one is asked for."""
+
+    path: Path
+    molecule: str
+
+    def __call__(self, index: int) -> str:
+        with suppress(OSError, KeyError), h5py.File(self.path, "r") as file:
+            typed = file[self.molecule]["quanta"][index].decode("ascii", "replace")
+            fields = [" ".join(typed[first : first + 15].split()) for first in range(0, 60, 15)]
+            if len(typed) < 60:
+                return " ".join(typed.split())
+            return f"({fields[0]}) ← ({fields[1]}) {' ← '.join(filter(None, fields[2:]))}"
+        return ""

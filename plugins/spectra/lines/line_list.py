@@ -1,0 +1,163 @@
+"""The lines of one molecule, in HITRAN's conventions."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from femtolab.errors import InputError
+from femtolab.plugins.spectra.constants import REFERENCE_TEMPERATURE, SECOND_RADIATION
+
+MAX_ISOTOPOLOGUES = 32
+MAX_LINES = 2**31 - 1
+#: What a line's numbers may be. Far beyond any real list, and within what the kernels can hold.
+LIMITS = {
+    "wavenumber": (0.0, 1e7),
+    "intensity": (0.0, 1.0),
+    "lower_energy": (-1.0, 1e6),
+    "width": (0.0, 100.0),
+    "exponent": (-10.0, 10.0),
+    "shift": (-100.0, 100.0),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Isotopologue:
+    """A mass in daltons, and a table of the total internal partition sum over ascending temperatures in K."""
+
+    name: str
+    mass: float
+    temperatures: np.ndarray
+    partition_sums: np.ndarray
+
+    @cached_property
+    def _table(self) -> tuple[list[float], list[float]]:
+        return np.asarray(self.temperatures, float).tolist(), np.asarray(self.partition_sums, float).tolist()
+
+    @cached_property
+    def _reference_sum(self) -> float:
+        return self.partition_sum(REFERENCE_TEMPERATURE)
+
+    def partition_sum(self, temperature: float) -> float:
+        """Interpolated through the four nearest entries, as TIPS does."""
+        xs, ys = self._table
+        if not xs[0] <= temperature <= xs[-1]:
+            raise InputError(
+                f"The partition sum of {self.name} is known from {xs[0]:g} to {xs[-1]:g} K, "
+                f"and the temperature is {temperature:g} K."
+            )
+        above = bisect_left(xs, temperature)
+        nearest = range(max(above - 2, 0), min(max(above + 2, 3), len(xs)))
+        total = 0.0
+        for i in nearest:
+            term = ys[i]
+            for j in nearest:
+                if j != i:
+                    term *= (temperature - xs[j]) / (xs[i] - xs[j])
+            total += term
+        return max(total, ys[max(above - 1, 0)])  # a parabola can dip below a steep table's start
+
+    def population_ratio(self, temperature: float) -> float:
+        return self._reference_sum / self.partition_sum(temperature)
+
+
+@dataclass(frozen=True, eq=False)
+class Broadening:
+    """For each line: the Lorentz half width and the shift in cm⁻¹/atm at 296 K, and the width's exponent."""
+
+    width: np.ndarray
+    exponent: np.ndarray
+    shift: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class LineList:
+    """Columns of equal length, which are sorted by wavenumber when the list is made."""
+
+    molecule: str
+    isotopologues: Mapping[int, Isotopologue]  #: by the numbers in `isotopologue`
+    wavenumber: np.ndarray  #: cm⁻¹, in vacuum
+    intensity: np.ndarray  #: cm/molecule at 296 K, abundance included
+    lower_energy: np.ndarray  #: cm⁻¹
+    isotopologue: np.ndarray
+    broadeners: Mapping[str, Broadening]  #: by lower-case name; "air" and "self" must be there
+    note: str = ""  #: where the lines come from, and their limits
+    quanta: Callable[[int], str] | None = field(default=None, repr=False)  #: names the line at an index
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "wavenumber", np.asarray(self.wavenumber, np.float64))
+        self._check()
+        if not (self.wavenumber[1:] >= self.wavenumber[:-1]).all():
+            self._sort()
+
+    def __len__(self) -> int:
+        return len(self.wavenumber)
+
+    def temperature_range(self, numbers: tuple[int, ...] | None = None) -> tuple[float, float]:
+        """Where the partition sums of these isotopologues, or of all, are known."""
+        tables = [self.isotopologues[number].temperatures for number in numbers or self.isotopologues]
+        return float(max(table[0] for table in tables)), float(min(table[-1] for table in tables))
+
+    def intensity_at(self, temperature: float, block: slice, numbers: tuple[int, ...] | None) -> np.ndarray:
+        """The intensities of some lines in cm/molecule; 0 for isotopologues not among `numbers`."""
+        ratios = np.zeros(256)
+        for number in numbers or self.isotopologues:
+            ratios[number] = self.isotopologues[number].population_ratio(temperature)
+        now, listed = SECOND_RADIATION / temperature, SECOND_RADIATION / REFERENCE_TEMPERATURE
+        wavenumber = np.maximum(self.wavenumber[block], 1e-12)
+        with np.errstate(divide="ignore"):
+            logarithm = np.log(self.intensity[block]) - self.lower_energy[block] * np.float64(now - listed)
+        stimulated = np.expm1(-now * wavenumber) / np.expm1(-listed * wavenumber)
+        return ratios[self.isotopologue[block]] * stimulated * np.exp(logarithm)
+
+    def _check(self) -> None:
+        if not 0 < len(self) <= MAX_LINES:
+            raise InputError(f"A line list holds 1 to {MAX_LINES:,} lines, not {len(self):,}.")
+        if not {"air", "self"} <= self.broadeners.keys():
+            raise InputError("A line list needs the broadeners 'air' and 'self'.")
+        if len(self.isotopologues) > MAX_ISOTOPOLOGUES or not all(0 <= n < 256 for n in self.isotopologues):
+            raise InputError(f"A line list has up to {MAX_ISOTOPOLOGUES} isotopologues, numbered below 256.")
+        columns = [(name, getattr(self, name)) for name in ("wavenumber", "intensity", "lower_energy")]
+        columns += [item for table in self.broadeners.values() for item in vars(table).items()]
+        for name, values in columns:
+            low, high = LIMITS[name]
+            if values.shape != self.isotopologue.shape:
+                raise InputError(f"The columns {name} and isotopologue differ in length.")
+            if not low <= values.min() <= values.max() <= high:
+                index = int(np.argmin((values >= low) & (values <= high)))
+                raise InputError(
+                    f"Line {index + 1:,} of {self.molecule} has the {name.replace('_', ' ')} "
+                    f"{values[index]:g}, outside {low:g} to {high:g}."
+                )
+        known = np.isin(self.isotopologue, list(self.isotopologues), kind="table")
+        if not known.all():
+            number = self.isotopologue[known.argmin()]
+            raise InputError(f"{self.molecule} has lines of isotopologue {number}, which is not described.")
+
+    def _sort(self) -> None:
+        order = np.argsort(self.wavenumber, kind="stable")
+        # Broadeners that share a column go on sharing it, which saves device memory.
+        shared = {id(column): column for table in self.broadeners.values() for column in vars(table).values()}
+        shared = {key: column[order] for key, column in shared.items()}
+        changes: dict[str, object] = {
+            name: getattr(self, name)[order]
+            for name in ("wavenumber", "intensity", "lower_energy", "isotopologue")
+        }
+        changes["broadeners"] = {
+            name: Broadening(*(shared[id(column)] for column in vars(table).values()))
+            for name, table in self.broadeners.items()
+        }
+        changes["quanta"] = self.quanta and _Reordered(self.quanta, order)
+        for name, value in changes.items():
+            object.__setattr__(self, name, value)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reordered:
+    quanta: Callable[[int], str]
+    order: np.ndarray
+
+    def __call__(self, index: int) -> str:
+        return self.quanta(int(self.order[index]))

@@ -1,0 +1,96 @@
+"""Opening any line list by its path."""
+
+import re
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+
+from femtolab.errors import InputError
+from femtolab.jobs import Progress
+from femtolab.plugins.spectra.job_steps import returned
+from femtolab.plugins.spectra.lines import cache
+from femtolab.plugins.spectra.lines.carbon_monoxide import computed_co_lines
+from femtolab.plugins.spectra.lines.exomol import MEMBER, exomol_source
+from femtolab.plugins.spectra.lines.hitran import hapi_source, par_source
+from femtolab.plugins.spectra.lines.line_list import LineList
+from femtolab.plugins.spectra.lines.packed import first_rows
+from femtolab.plugins.spectra.lines.source import Source
+from femtolab.plugins.spectra.lines.vaex import column_names, is_line_table, vaex_source
+from femtolab.plugins.spectra.settings import BUILT_IN_CO, is_built_in
+
+_RECORD_START = re.compile(rb"[ \d]\d[\dA-Z] *\d*\.\d+ ?\d?\.\d+[EeDd+-]")
+
+
+def is_line_list(path: Path) -> bool:
+    """A quick look. A list in a layout that is not read counts too, so that the user is told which it is."""
+    if h5py.is_hdf5(path):
+        return is_line_table(column_names(path))
+    if MEMBER.fullmatch(path.name):
+        return "__" in path.name
+    if path.suffix.lower() in (".header", ".data") and all(file.exists() for file in _hapi_pair(path)):
+        return True
+    return any(_RECORD_START.match(row) for row in first_rows(path)[:20])
+
+
+def _hapi_pair(path: Path) -> tuple[Path, Path]:
+    return path.with_suffix(".data"), path.with_suffix(".header")
+
+
+def source_of(path: Path) -> Source:
+    if path.is_dir():
+        definitions = sorted(path.glob("*.def"))
+        if len(definitions) != 1:
+            raise InputError(f"{path} is a folder with {len(definitions)} ExoMol .def files. Name a file.")
+        return exomol_source(definitions[0])
+    path.stat()
+    if h5py.is_hdf5(path):
+        return vaex_source(path)
+    if MEMBER.fullmatch(path.name):
+        return exomol_source(path)
+    data, header = _hapi_pair(path)
+    if path == header or (path == data and header.exists()):
+        return hapi_source(data, header)
+    return par_source(path)
+
+
+@dataclass(frozen=True)
+class LineFile:
+    """A parsed file."""
+
+    source: Source
+    cached: Path
+    molecules: tuple[str, ...]
+
+    def read(self, molecule: str | None) -> LineList:
+        name = self.source.files[0].name
+        chosen = choose_molecule(self.molecules, molecule, name)
+        return cache.read_cache(self.cached, chosen, f"{self.source.kind} lines from {name}")
+
+
+def choose_molecule(present: tuple[str, ...], wanted: str | None, holder: str) -> str:
+    matches = [name for name in present if wanted is None or name.lower() == wanted.strip().lower()]
+    if len(matches) != 1:
+        ending = f"not {wanted}." if wanted else "so name the molecule that is meant."
+        raise InputError(f"{holder} holds {' and '.join(present)}, {ending}")
+    return matches[0]
+
+
+def parse(path: Path) -> Generator[Progress, None, LineFile]:
+    """Parse the file into the cache, unless it is there."""
+    source = source_of(path)
+    cached = cache.cache_path(source)
+    try:
+        return LineFile(source, cached, tuple(cache.cached_molecules(cached)))
+    except OSError:  # absent or damaged
+        yield from cache.write_cache(source, cached)
+    return LineFile(source, cached, tuple(cache.cached_molecules(cached)))
+
+
+def read_lines(path: str | Path, molecule: str | None = None) -> LineList:
+    """The lines of a file, or of "builtin:CO". `molecule` is needed where the file holds several."""
+    if is_built_in(path):
+        choose_molecule(("CO",), molecule, BUILT_IN_CO)
+        return computed_co_lines()
+    return returned(parse(Path(path).expanduser())).read(molecule)

@@ -1,0 +1,51 @@
+"""What every reader of line lists gives: blocks of columns, each of one molecule."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from femtolab.errors import InputError
+from femtolab.plugins.spectra.lines.line_list import LIMITS, Isotopologue
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns: wavenumber, intensity, lower_energy, isotopologue, quanta (bytes), and for each broadener
+    NAME_width, NAME_exponent and NAME_shift. Air's stand in for those that are absent or NaN.
+    """
+
+    molecule: str
+    isotopologues: Mapping[int, Isotopologue]
+    columns: Mapping[str, np.ndarray]
+    bytes_read: int
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: str
+    files: tuple[Path, ...]
+    blocks: Callable[[], Iterator[Block]]
+
+
+def check_columns(columns: Mapping[str, np.ndarray], place: Callable[[str, int], str]) -> None:
+    """Refuse the first row with an impossible number. `place` describes a column's row to the user."""
+    problems = []
+    for name, values in columns.items():
+        kind = name if name in LIMITS else name.rpartition("_")[2]
+        if kind not in LIMITS or not len(values):
+            continue
+        low, high = LIMITS[kind]
+        if low <= values.min() and values.max() <= high:
+            continue
+        good = (values >= low) & (values <= high)
+        if kind != name and not name.startswith("air_"):
+            good |= np.isnan(values)
+        if not good.all():
+            problems.append((int(good.argmin()), name, low, high))
+    if problems:
+        row, name, low, high = min(problems)
+        raise InputError(
+            f"{place(name, row)}: the {name.replace('_', ' ')} must be a number from {low:g} to {high:g}."
+        )

@@ -1,0 +1,126 @@
+"""The HDF5 files in vaex's layout in which RADIS and ExoJAX keep HITRAN, HITEMP and ExoMol lines."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from femtolab.errors import InputError
+from femtolab.plugins.spectra.lines.exomol import ExomolSet, Species, atoms_of, molecule_of
+from femtolab.plugins.spectra.lines.hitran import split_by_molecule
+from femtolab.plugins.spectra.lines.molecules import molecules
+from femtolab.plugins.spectra.lines.source import Block, Source, check_columns
+
+_HITRAN = {
+    "wav": "wavenumber",
+    "int": "intensity",
+    "El": "lower_energy",
+    "iso": "isotopologue",
+    "airbrd": "air_width",
+    "Tdpair": "air_exponent",
+}
+_HITRAN_OPTIONAL = {"id": "molecule", "selbrd": "self_width", "Tdpsel": "self_exponent", "Pshft": "air_shift"}
+_EXOMOL = {
+    "nu_lines": "wavenumber",
+    "elower": "lower_energy",
+    "A": "einstein_a",
+    "gup": "upper_weight",
+    "jlower": "lower_j",
+    "jupper": "upper_j",
+}
+_BLOCK_ROWS = 2**17
+
+
+def column_names(path: Path) -> set[str]:
+    with h5py.File(path, "r") as file:
+        return set(file.get("table/columns", ()))
+
+
+def is_line_table(names: set[str]) -> bool:
+    return "wav" in names or "nu_lines" in names
+
+
+def vaex_source(path: Path) -> Source:
+    names = column_names(path)
+    if not is_line_table(names):
+        raise InputError(f"{path.name} is HDF5, but has no wavenumbers at table/columns/wav or nu_lines.")
+    wanted = _HITRAN if "wav" in names else _EXOMOL
+    if missing := sorted(wanted.keys() - names):
+        raise InputError(f"{path.name} lacks the columns {', '.join(missing)}.")
+    if wanted is _HITRAN:
+        present = _HITRAN | {name: ours for name, ours in _HITRAN_OPTIONAL.items() if name in names}
+        return Source("RADIS (HITRAN)", (path,), partial(_hitran_blocks, path, present))
+    files = ExomolSet(path)
+    beside = [*files.find("def"), *files.find("pf"), *files.broadeners.values()]
+    return Source("RADIS (ExoMol)", (path, *beside), partial(_exomol_blocks, path, files))
+
+
+def _read(path: Path, names: Mapping[str, str]) -> Iterator[tuple[dict[str, np.ndarray], int, int]]:
+    """Blocks of columns under our names, each with the rows before it and an estimate of the bytes read."""
+    with h5py.File(path, "r") as file:
+        datasets = {ours: file.get(f"table/columns/{name}/data") for name, ours in names.items()}
+        is_numeric = all(isinstance(d, h5py.Dataset) and d.dtype.kind in "fiu" for d in datasets.values())
+        if not is_numeric or {d.shape for d in datasets.values()} != {(datasets["wavenumber"].size,)}:
+            raise InputError(f"The columns of {path.name} are not numbers of one length.")
+        rows = datasets["wavenumber"].size
+        for first in range(0, rows, _BLOCK_ROWS):
+            columns = {
+                name: d[first : first + _BLOCK_ROWS].astype(np.float64) for name, d in datasets.items()
+            }
+            yield columns, first, path.stat().st_size * first // rows
+
+
+def _place(name: str, rows_before: int, _column: str, row: int) -> str:
+    return f"{name}, row {rows_before + row + 1:,}"
+
+
+def _hitran_blocks(path: Path, names: Mapping[str, str]) -> Iterator[Block]:
+    for columns, first, bytes_read in _read(path, names):
+        place = partial(_place, path.name, first)
+        if "molecule" not in columns:
+            columns["molecule"] = np.full(len(columns["wavenumber"]), _molecule_in_name(path))
+        columns["isotopologue"][columns["isotopologue"] == 0] = 10
+        columns["lower_energy"] = np.maximum(columns["lower_energy"], -1)
+        check_columns(columns, place)
+        yield from split_by_molecule(columns, place, bytes_read)
+
+
+def _molecule_in_name(path: Path) -> int:
+    start = re.split(r"[-_. ]", path.name)[0].lower()
+    for molecule in molecules().values():
+        if start == molecule.name.lower():
+            return molecule.number
+    raise InputError(f"{path.name} has no column id. Start its name with the molecule, as in CO2-lines.hdf5.")
+
+
+def _exomol_blocks(path: Path, files: ExomolSet) -> Iterator[Block]:
+    species = files.species() if files.find("def") and files.find("pf") else _hitran_species(path, files)
+    tables = files.broadening_tables()
+    for columns, first, bytes_read in _read(path, _EXOMOL):
+        block = species.block(columns, tables, bytes_read)
+        check_columns(block.columns, partial(_place, path.name, first))
+        yield block
+
+
+def _hitran_species(path: Path, files: ExomolSet) -> Species:
+    """Without the set's own files, the mass and partition sum are those of HITRAN's isotopologue."""
+
+    def atoms(formula: str) -> Counter[tuple[str, str]]:
+        spelled = formula.replace("D", "(2H)")
+        return Counter((mass or {"H": "1"}.get(symbol, ""), symbol) for mass, symbol in atoms_of(spelled))
+
+    matches = [
+        isotopologue
+        for molecule in molecules().values()
+        for isotopologue in molecule.isotopologues.values()
+        if atoms(isotopologue.name) == atoms(files.slug)
+    ]
+    if len(matches) != 1:
+        raise InputError(
+            f"{path.name} holds no mass or partition sum. Put {files.name}.def and {files.name}.pf beside it."
+        )
+    return Species(molecule_of(files.slug), matches[0])

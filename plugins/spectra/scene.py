@@ -1,0 +1,254 @@
+"""What the window shows, worked out on a worker thread."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from femtolab.compute import Device
+from femtolab.compute.levels import LevelsModel
+from femtolab.errors import FemtolabError, describe
+from femtolab.jobs import Progress
+from femtolab.plugins.spectra.measured import Measurement, read_measurement
+from femtolab.plugins.spectra.settings import Calculation, FitSettings, Quantity
+
+if TYPE_CHECKING:
+    from femtolab.plugins.spectra.spectrum import Spectrum
+    from femtolab.plugins.spectra.synthesis import Synthesizer
+
+log = logging.getLogger(__name__)
+
+_LINES_SEARCHED = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    name: str
+    wavenumber: np.ndarray  #: ascending
+    values: np.ndarray
+
+    def within(self, low: float, high: float) -> slice:
+        """The points in this range, and one on each side."""
+        first, end = np.searchsorted(self.wavenumber, (low, high)).tolist()
+        return slice(max(first - 1, 0), end + 1)
+
+
+@dataclass(eq=False)
+class Pin:
+    """A spectrum kept for comparison. One from a stored session is computed when it is first shown."""
+
+    calculation: Calculation
+    spectrum: Spectrum | None = None
+    is_lost: bool = False
+
+
+@dataclass(frozen=True)
+class Wish:
+    calculation: Calculation
+    quantity: Quantity
+    measured: FitSettings
+    pins: tuple[Pin, ...]
+    visible: tuple[float, float]  #: cm⁻¹
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    wish: Wish
+    spectrum: Spectrum | None = None
+    curve: Curve | None = None
+    pinned: list[Curve] = field(default_factory=list)
+    measured: Curve | None = None
+    residual: Curve | None = None
+    problems: list[str] = field(default_factory=list)
+
+
+class Stage:
+    """Builds scenes for one device. The backend is imported by the first, so the window need not wait."""
+
+    def __init__(self, device: Device, levels: LevelsModel) -> None:
+        self._device, self._levels = device, levels
+        self._spectrum: Spectrum | None = None
+        self._measurement: tuple[object, Measurement] | None = None
+
+    @cached_property
+    def synthesizer(self) -> Synthesizer:
+        from femtolab.plugins.spectra.synthesis import Synthesizer
+
+        synthesizer = Synthesizer(self._device)
+        synthesizer.times_stages = True
+        return synthesizer
+
+    def forget(self) -> None:
+        """Have the next scene look at the files and the tuned plans again."""
+        self._spectrum = None
+
+    def build(self, wish: Wish) -> Iterator[Progress | Scene]:
+        problems: list[str] = []
+        pinned = yield from self._pinned(wish)
+        spectrum, curve, measured, residual = self._spectrum, None, None, None
+        try:
+            if spectrum is None or spectrum.calculation != wish.calculation:
+                spectrum = None
+                spectrum = self._spectrum = yield from self.synthesizer.steps(wish.calculation)
+            curve = Curve("Calculated", spectrum.wavenumber, getattr(spectrum, wish.quantity))
+        except (FemtolabError, OSError) as error:
+            problems.append(describe(error))
+        try:
+            measurement = self._read(wish.measured)
+        except (FemtolabError, OSError) as error:
+            problems.append(describe(error))
+        else:
+            measured = measurement and _as_curve(measurement, wish.quantity)
+            if measurement and not measured:
+                problems.append(
+                    f"{measurement.name} is not drawn: it is {measurement.quantity.replace('_', ' ')}."
+                )
+        if measured and curve:
+            model = np.interp(measured.wavenumber, curve.wavenumber, curve.values, left=np.nan, right=np.nan)
+            residual = Curve("Measured − calculated", measured.wavenumber, measured.values - model)
+        if shown := [c.values[c.within(*wish.visible)] for c in (curve, measured, *pinned) if c]:
+            self._levels.update(shown[0] if len(shown) == 1 else np.concatenate(shown))
+        yield Scene(wish, spectrum, curve, pinned, measured, residual, problems)
+
+    def _pinned(self, wish: Wish) -> Generator[Progress, None, list[Curve]]:
+        curves = []
+        for number, pin in enumerate(wish.pins, start=1):
+            if pin.spectrum is None and not pin.is_lost:
+                try:
+                    pin.spectrum = yield from self.synthesizer.steps(pin.calculation)
+                except (FemtolabError, OSError) as error:
+                    pin.is_lost = True
+                    log.warning("Pinned spectrum %d cannot be drawn. %s", number, describe(error))
+            if pin.spectrum is not None:
+                name = f"{number}: {summary_of(pin.spectrum)}"
+                curves.append(Curve(name, pin.spectrum.wavenumber, getattr(pin.spectrum, wish.quantity)))
+        return curves
+
+    def _read(self, settings: FitSettings) -> Measurement | None:
+        if settings.file is None:
+            return None
+        key = settings.file, settings.quantity, settings.unit, settings.file.expanduser().stat().st_ctime_ns
+        if self._measurement is None or self._measurement[0] != key:
+            self._measurement = key, read_measurement(*key[:3])
+        return self._measurement[1]
+
+    def with_lines(self, calculation: Calculation, path: Path) -> Iterator[Progress | Calculation]:
+        """A job: the calculation with this file's molecules in it, and a window that shows them."""
+        from femtolab.plugins.spectra.lines.loading import parse
+
+        parsed = yield from parse(path)
+        present = (
+            self._spectrum.lines
+            if self._spectrum and self._spectrum.calculation.gases == calculation.gases
+            else None
+        )
+        # The built-in list, and lists that could not be read, give way.
+        kept = {
+            index: lines.molecule
+            for index, lines in enumerate(present or ())
+            if calculation.gases[index].lines in calculation.files()
+        }
+        order = [*kept, *[None] * sum(name not in kept.values() for name in parsed.molecules)]
+        gases = {index: calculation.gases[index].to_dict() for index in kept}
+        room = 1 - sum(gas["mole_fraction"] for gas in gases.values())
+        added = []
+        for name in parsed.molecules:
+            gas = next((gases[index] for index, molecule in kept.items() if molecule == name), None)
+            if gas is None:
+                gas = {"mole_fraction": min(0.1, max(room, 0) / len(parsed.molecules))}
+                added.append(gas)
+            gas.update(lines=path, molecule=name if len(parsed.molecules) > 1 else None, isotopologues=None)
+        layers = [
+            layer.replace(
+                mole_fractions=layer.mole_fractions
+                and [0 if i is None else layer.mole_fractions[i] for i in order]
+            )
+            for layer in calculation.layers
+        ]
+        lines = parsed.read(parsed.molecules[0])
+        window, strongest = calculation.window, float(lines.wavenumber[lines.intensity.argmax()])
+        low, high = float(lines.wavenumber[0]), float(lines.wavenumber[-1])
+        if not window.start <= strongest <= window.stop or high - low < 0.5 * (window.stop - window.start):
+            start, stop = math.floor(max(low, strongest - 150)), math.floor(min(high, strongest + 150)) + 1
+            window = window.replace(start=start, stop=stop, step=0.004)
+        yield calculation.replace(gases=[*gases.values(), *added], layers=layers, window=window)
+
+
+def _as_curve(measurement: Measurement, quantity: Quantity) -> Curve | None:
+    """Absorbance, transmittance and emissivity are one measurement seen three ways."""
+    values, related = measurement.values, ("absorbance", "transmittance", "emissivity")
+    if quantity != measurement.quantity:
+        if quantity not in related or measurement.quantity not in related:
+            return None
+        with np.errstate(all="ignore"):
+            passed = dict(zip(related, (np.exp(-values), values, 1 - values), strict=True))[
+                measurement.quantity
+            ]
+            values = (-np.log(passed), passed, 1 - passed)[related.index(quantity)]
+    return Curve(measurement.name, measurement.wavenumber, values)
+
+
+def summary_of(spectrum: Spectrum) -> str:
+    settings = spectrum.calculation
+    gases = (
+        f"{gas.mole_fraction:.3g} {s.molecule}" for gas, s in zip(settings.gases, spectrum.lines, strict=True)
+    )
+    return f"{settings.temperature:.4g} K, {settings.pressure:.3g} bar, {settings.path_length:.3g} cm, {', '.join(gases)}"
+
+
+def name_line(spectrum: Spectrum, low: float, high: float) -> str:
+    """The line in this range that absorbs most in the first layer, or "" if there is none."""
+    temperature, candidates = spectrum.calculation.temperature, []
+    for gas, lines in zip(spectrum.calculation.gases, spectrum.lines, strict=True):
+        first, middle, end = np.searchsorted(lines.wavenumber, (low, (low + high) / 2, high)).tolist()
+        near = slice(max(first, middle - _LINES_SEARCHED), min(end, middle + _LINES_SEARCHED))
+        intensities = lines.intensity_at(temperature, near, gas.isotopologues)
+        if intensities.any():
+            best = int(intensities.argmax())
+            candidates.append(
+                (gas.mole_fraction * intensities[best], intensities[best], lines, near.start + best)
+            )
+    if not candidates:
+        return ""
+    _, intensity, lines, index = max(candidates, key=lambda candidate: candidate[0])
+    species = lines.isotopologues[int(lines.isotopologue[index])].name
+    return (
+        f"{species} {lines.quanta(index) if lines.quanta else ''}  at {lines.wavenumber[index]:.4f} cm⁻¹,  "
+        f"S = {intensity:.3g} cm/molecule,  E″ = {lines.lower_energy[index]:.1f} cm⁻¹"
+    )
+
+
+def envelope(
+    x: np.ndarray, y: np.ndarray, edges: Sequence[float] | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest value between each pair of ascending edges, so that no peak is lost."""
+    starts = np.unique(np.r_[0, np.searchsorted(x, edges).clip(max=len(x) - 1)])
+    extremes = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
+    falling = y[starts] > y[np.r_[starts[1:], len(y)] - 1]
+    extremes[falling] = extremes[falling, ::-1]
+    return np.repeat(x[starts], 2), extremes.ravel()
+
+
+def script_for(calculation: Calculation, quantity: Quantity, measured: FitSettings) -> str:
+    from pprint import pformat
+
+    def literal(settings: Calculation | FitSettings) -> str:
+        return f"{type(settings).__name__}.from_dict(\n{pformat(settings.to_dict(), sort_dicts=False)}\n)"
+
+    script = (
+        "from femtolab.jobs import finish\n" * bool(measured.file)
+        + f"from femtolab.plugins.spectra import Calculation, {'FitSettings, ' * bool(measured.file)}Synthesizer"
+        + f"{', fit_spectrum' * bool(measured.file)}\n\ncalculation = {literal(calculation)}\n"
+        + "synthesizer = Synthesizer()\nspectrum = synthesizer.compute(calculation)\n"
+        + f"print(spectrum.wavenumber, spectrum.{quantity})\n"
+    )
+    if measured.file:
+        script += f"\nmeasured = {literal(measured)}\nfit = finish(fit_spectrum(calculation, measured, synthesizer))\nprint(fit)\n"
+    return script

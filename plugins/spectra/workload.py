@@ -1,0 +1,99 @@
+"""A spectrum's kernels as a problem for a tuner."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from femtolab.compute import Device
+from femtolab.compute.workloads import Plan, Value, Workload, WrongResult
+from femtolab.plugins.spectra.engine.absorber import Absorber, Request
+from femtolab.plugins.spectra.engine.device_lines import DeviceLines
+from femtolab.plugins.spectra.engine.launcher import Launcher
+from femtolab.plugins.spectra.engine.layout import padded_grid
+from femtolab.plugins.spectra.engine.plan import default_plan, plan_key
+from femtolab.plugins.spectra.gases import Shelf, conditions_of
+from femtolab.plugins.spectra.job_steps import returned
+from femtolab.plugins.spectra.lines.line_list import LineList
+from femtolab.plugins.spectra.lines.synthetic import synthetic_lines
+from femtolab.plugins.spectra.settings import Calculation, Gas, Window
+
+#: Plans round differently, but by far less than this share of the peak.
+_AGREEMENT = 5e-5
+_LEAST_TIMED_SECONDS = 0.005
+
+TYPICAL = Calculation(
+    temperature=1500,
+    gases=(Gas.from_dict({"lines": "random"}),),
+    window=Window(start=2200, stop=2400, step=0.002),
+)
+
+
+class SpectrumWorkload(Workload):
+    """The first layer of the gas with the most lines. A list from a file is read again where it is tuned."""
+
+    def __init__(
+        self,
+        device: Device,
+        calculation: Calculation,
+        lists: Sequence[LineList],
+        in_memory: Mapping[str, LineList],
+    ) -> None:
+        index = max(range(len(lists)), key=lambda i: len(lists[i]))
+        lines, window = lists[index], calculation.window
+        self._gas = calculation.gases[index]
+        self._in_memory = {name: held for name, held in in_memory.items() if held is lines}
+        accuracy = "high" if calculation.accuracy == "high" else "normal"
+        self._request = Request(
+            conditions_of(calculation, lists)[0][index], padded_grid(window), accuracy, None
+        )
+        self._ready: tuple[Launcher, DeviceLines, np.ndarray] | None = None
+        self.title = f"Spectrum of {len(lines):,} lines of {lines.molecule} at {window.points:,} points"
+        self.key = plan_key(len(lines), window.points)
+        plan = default_plan(device)
+        self.default = asdict(plan)
+        is_cpu = device.kind == "cpu"
+        groups = [size for size in (32, 64, 128, 256, 512, 1024) if size <= device.cl.max_work_group_size]
+        choices: dict[str, Sequence[Value]] = {
+            "survey_group": (1, 8, 16, 32) if is_cpu else groups[:4],
+            "spread_group": (1, 16) if is_cpu else groups[1:],
+            "tile_words": (plan.tile_words // 4, plan.tile_words // 2),
+            "chunks": (64, 256, 1024) if is_cpu else (256, 512, 1024, 2048, 4096),
+            "fft": ("radix4", "radix8", "radix16", *(["scipy"] if is_cpu else [])),
+        }
+        self.parameters = {name: sorted({*values, self.default[name]}) for name, values in choices.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_ready": None}
+
+    def prepare(self, device: Device, plan: Plan) -> Callable[[], float]:
+        if self._ready is None or self._ready[0].device is not device:
+            (lines,) = returned(Shelf(self._in_memory).load([self._gas]))
+            launcher = Launcher(device)
+            packed = DeviceLines(device, lines, self._request.conditions.names)
+            self._ready = launcher, packed, self._run(Absorber(launcher, packed, default_plan(device)))
+        launcher, packed, expected = self._ready
+        absorber = Absorber(launcher, packed, replace(default_plan(device), **plan))  # type: ignore[arg-type]
+        launcher.scramble()
+        error = np.abs(self._run(absorber) - expected).max()
+        if not error <= _AGREEMENT * expected.max():
+            raise WrongResult(f"The spectrum differs by {error / expected.max():.1e} of its peak.")
+
+        def timed() -> float:
+            start, runs = time.perf_counter(), 0
+            while not runs or time.perf_counter() - start < _LEAST_TIMED_SECONDS:
+                self._run(absorber)
+                runs += 1
+            return 1e3 * (time.perf_counter() - start) / runs
+
+        return timed
+
+    def _run(self, absorber: Absorber) -> np.ndarray:
+        return returned(absorber.cross_section(self._request)).values
+
+
+def typical_workload(device: Device) -> SpectrumWorkload:
+    lines = synthetic_lines(10**6 if device.is_gpu else 10**5)
+    return SpectrumWorkload(device, TYPICAL, [lines], {"random": lines})
