@@ -50,6 +50,8 @@ class StatusBar(QStatusBar):
         if now - then < 1 or progress.done <= done_then:
             return ""
         seconds = (total - progress.done) * (now - then) / (progress.done - done_then)
+        if progress.per_second:
+            seconds = (total - progress.done) / progress.per_second
         if seconds < 100:
             return f", {seconds:.0f} s left"
         return f", {seconds / 60:.0f} min left" if seconds < 6000 else f", {seconds / 3600:.1f} h left"

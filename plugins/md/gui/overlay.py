@@ -47,7 +47,8 @@ class Overlay:
             self._paint_types(painter, area.topLeft())
         if self.bar:
             self._paint_bar(painter, area, *self.bar)
-        self._paint_axes(painter, area.bottomLeft() + QPointF(_AXIS_LENGTH + 4, -_AXIS_LENGTH), ink)
+        if self.frame.dimensions == 3:
+            self._paint_axes(painter, area.bottomLeft() + QPointF(_AXIS_LENGTH + 4, -_AXIS_LENGTH), ink)
 
     def over(self, pixels: NDArray[np.uint8], magnification: float) -> NDArray[np.uint8]:
         """A copy of the picture with this on it."""
@@ -98,10 +99,10 @@ class Overlay:
         painter.drawText(whole, align.AlignBottom | align.AlignRight, f"{levels.high:.4g}")
 
     def _paint_axes(self, painter: QPainter, origin: QPointF, ink: QColor) -> None:
-        directions = self.shot.camera.axes(self.frame.dimensions)[:2].T[: self.frame.dimensions]
+        directions = self.shot.camera.axes()[:2].T
         ink.setAlpha(170)
         painter.setPen(QPen(ink, 1.2))
-        for name, (right, down) in zip("xyz", directions.tolist(), strict=False):
+        for name, (right, down) in zip("xyz", directions.tolist(), strict=True):
             if (length := float(np.hypot(right, down))) > 0.15:
                 painter.drawLine(origin, origin + QPointF(right, down) * _AXIS_LENGTH)
                 tip = origin + QPointF(right, down) * (_AXIS_LENGTH + 7 / length)

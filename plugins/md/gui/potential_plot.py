@@ -36,13 +36,14 @@ class PotentialPlot(NotedPlot):
 
     def _draw(self, drawing: tuple[str, Reals, dict[str, Reals]] | str) -> None:
         self.clear_curves()
-        self.set_note(drawing if isinstance(drawing, str) else "")
         if isinstance(drawing, str):
+            self.set_note(drawing)
             return
         units, distances, curves = UNITS[drawing[0]], drawing[1], drawing[2]
         self.relabel(labelled("Distance", units.label("σ")), labelled("Pair energy", units.label("ε")))
         for name, energies in curves.items():
             self.set_curve(name, distances, energies)
+        self.set_note("")
         self.setRange(xRange=(0, distances[-1]), yRange=_telling_range(np.array(list(curves.values()))))
 
 
@@ -51,10 +52,13 @@ def _curves(settings: RunSettings, names: tuple[str, ...]) -> tuple[str, Reals, 
     if not settings.pair:
         return "This run has no pair potential"
     try:
-        reach = max(float(np.max(potential.cutoff)) for potential in settings.pair) or 1.0
+        reach = max(float(potential.cutoffs(names).max()) for potential in settings.pair) or 1.0
         distances = np.linspace(0, 1.1 * reach, _POINTS + 1)[1:]
         with np.errstate(all="ignore"):
-            energies = np.sum([potential.energies(distances, names) for potential in settings.pair], axis=0)
+            energies = np.sum(
+                [potential.energies(distances, names, settings.run.units) for potential in settings.pair],
+                axis=0,
+            )
     except InputError as error:
         return str(error)
     pairs = itertools.islice(itertools.combinations_with_replacement(range(len(names)), 2), _MOST_CURVES)

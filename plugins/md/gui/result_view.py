@@ -44,7 +44,7 @@ class ResultView(QWidget):
         is_table = self.result is not None and not labels
         self.table.setVisible(is_table)
         self.plot.setVisible(not is_table)
-        self.plot.set_note(outcome if isinstance(outcome, str) else "")
+        self._reason = outcome if isinstance(outcome, str) else ""
         self._summarise()
         self._draw()
 
@@ -52,12 +52,14 @@ class ResultView(QWidget):
         lines = []
         if self.result:
             lines = [f"{name.replace('_', ' ')} = {value:.5g}" for name, value in self.result.summary.items()]
-            lines += self.result.notes
+            lines = [*(lines if self.result.plots else ()), *self.result.notes]  # a table has the numbers
         self.summary.setText(
             "\n".join(lines[:_MOST_SUMMARY_LINES]) + " …" * (len(lines) > _MOST_SUMMARY_LINES)
         )
         self.summary.setToolTip(Qt.convertFromPlainText("\n".join(lines)) if lines else "")
         self.summary.setVisible(bool(lines))
+        wrapped = self.fontMetrics().boundingRect(self.rect(), Qt.TextFlag.TextWordWrap, self.summary.text())
+        self.summary.setFixedHeight(min(wrapped.height(), self.height() // 3))  # docks ignore wrapping
 
     def _draw(self) -> None:
         if self.result is None:
@@ -66,6 +68,7 @@ class ResultView(QWidget):
             self._draw_plot(self.result)
         else:
             self._fill_table(self.result)
+        self.plot.set_note(self._reason)
 
     def _draw_plot(self, result: Result) -> None:
         wanted = result.plots[self.plot_box.currentIndex()]
@@ -76,7 +79,6 @@ class ResultView(QWidget):
             self.plot.relabel(*labels)
             self.plot.setLogMode(wanted.log_x, wanted.log_y)
             self.plot.enableAutoRange()
-            self.plot.legend.setVisible(len(curves) > 1)
         for curve in curves:
             self.plot.set_curve(curve.label, x.values, curve.values)
 
@@ -88,6 +90,6 @@ class ResultView(QWidget):
         )
         for place, column in enumerate(result.columns):
             for row, value in enumerate(column.values[:_MOST_ROWS].tolist()):
-                text = f"{value:.6g}" if isinstance(value, float) else str(value)
+                text = f"{value:.6g}" if isinstance(value, float) else str(value).replace("_", " ")
                 self.table.setItem(row, place, QTableWidgetItem("" if text == "nan" else text))
         self.table.resizeColumnsToContents()

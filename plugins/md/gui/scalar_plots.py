@@ -22,7 +22,7 @@ class ScalarPlot(NotedPlot):
     sought = Signal(float)
 
     def __init__(self, observable: str, colour: int) -> None:
-        super().__init__("Time", "", legend=observable == "energy")
+        super().__init__("Time", "")
         self.observable = observable
         self.uses_time = True
         self._colour = colour
@@ -126,7 +126,12 @@ class ScalarPlots(QObject):
 
     def set_frames(self, steps: Any, times: Reals | None, absent: str) -> None:
         """Where the frames of a trajectory lie."""
-        self._frames, self._absent = (steps, times), absent
+        self._frames = steps, times
+        self.say(absent)
+
+    def say(self, absent: str) -> None:
+        """On the plots that have no curve."""
+        self._absent = absent
         self.refresh()
 
     def refresh(self) -> None:

@@ -173,6 +173,7 @@ class Dynamics(Workspace):
         run.is_pausing = lambda: self.job.paused
         has_thermostat = hasattr(run.settings.integrator, "temperature")
         self.form.lock(True, except_for=(_TEMPERATURE,) * has_thermostat)
+        self.scalars.say("Building the kernels…")
         return run.updates()
 
     def _fill_form(self, settings: RunSettings) -> None:
@@ -209,6 +210,7 @@ class Dynamics(Workspace):
             return
         self.form.lock(False)
         self.analysis.run_ended()
+        self.scalars.say("Press Run")
         if run.path is not None and run.subject is not None:
             self._open_file(run.path, self.view.timeline.save_state() | {"frame": MAX_FRAMES})
 

@@ -56,7 +56,7 @@ class Scale:
         centre = (middle.min(axis=0) + middle.max(axis=0)) / 2
         largest = float(np.nanmax(frame.extras.get("diameter", diameters), initial=0))
         if frame.dimensions == 2:
-            radius = 1.08 * float(np.abs(points - centre).max())
+            radius = 1.16 * float(np.abs(points - centre).max())
         else:
             radius = float(np.linalg.norm(points - centre, axis=1).max())
         return cls(diameters, _in_3d(centre), radius + largest / 2 or 1.0)

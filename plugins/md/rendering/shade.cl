@@ -61,7 +61,7 @@ span_kernel void light(int width, int height, int stride, int particles, global 
         span gloss = at_least(-0.23f * right - 0.31f * down + 0.9225f * facing, 0.25f);
         for (int k = 0; k < 5; k++) gloss *= gloss;
         span open = 1 - 0.85f * occlusion(depths, x, y, height, stride, reach);
-        span diffuse = (0.44f + 0.2f * facing + 0.5f * key) * (1 / 255.0f);
+        span diffuse = (0.52f + 0.2f * facing + 0.48f * key) * (1 / 255.0f);
 
         int_span result = to_ints(7.5f * saturated(from_axis - radius + FRINGE) + 0.25f) << 28
                         | to_ints(1.5f + 1.3f * down) << 26 | to_ints(1.5f + 1.3f * right) << 24;
