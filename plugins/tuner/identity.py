@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-import cloudpickle
-
 from femtolab.plugins.tuner.targets import Command, SourceTarget
-from femtolab.plugins.tuner.trials.runner import Subject
+from femtolab.plugins.tuner.trials.runner import Subject, pickled
 
 _INCLUDE = re.compile(rb"""(?im)^[ \t]*\#?[ \t]*include[ \t]*["<']([^">'\n]+)""")
+_SOURCE = re.compile(r"(?i)\.(py|sh|pl|rb|jl|r|js|lua|jar|c|cc|cpp|h|cu|cl|f|f90|toml|ya?ml|ini|cfg)$")
 
 
 def identity_of(subject: Subject, machine: str) -> str:
@@ -29,12 +28,12 @@ def identity_of(subject: Subject, machine: str) -> str:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
     for function in (subject.function, subject.reference):
         if function is not None:
-            digest.update(cloudpickle.dumps(function))
+            digest.update(pickled(function))
             # A function of an importable module is pickled as no more than its name.
             source = Path(getattr(getattr(function, "__code__", None), "co_filename", ""))
             if source.is_file() and function.__module__ != "__main__":
                 digest.update(source.read_bytes())
-    digest.update(cloudpickle.dumps(dict(subject.arrays)))
+    digest.update(pickled(dict(subject.arrays)))
     if subject.workload is not None:
         digest.update(repr((asdict(subject.workload.key), dict(subject.workload.parameters))).encode())
     return digest.hexdigest()[:32]
@@ -52,9 +51,9 @@ def _dependencies(subject: Subject) -> Iterator[Path]:
                 files += [place for place in dict.fromkeys(places) if place.is_file() and place not in files]
         yield from files[1:]
     elif isinstance(target, Command):
-        # The program and its script. Other files that a command names may be its outputs.
+        # The program, and its scripts and sources. Other files that it names may be its outputs.
         program, *words = shlex.split(target.command)
         folder = target.folder or Path.cwd()
         found = folder / program if os.sep in program else Path(shutil.which(program) or "")
-        scripts = [folder / word for word in words[:1] if word != target.table]
+        scripts = [folder / word for word in words if _SOURCE.search(word)]
         yield from filter(os.path.isfile, [found, *scripts])

@@ -289,7 +289,8 @@ class TunerWorkspace(Workspace):
         return self.problem().to_toml()
 
     def files(self) -> list[Path]:
-        return list(dict.fromkeys([*self._problem.files(), *self._stored_sweeps()]))
+        own = [] if self.panel.problem_box.currentText() else self._problem.files()
+        return list(dict.fromkeys([*own, *self._stored_sweeps()]))
 
     def _stored_sweeps(self) -> list[Path]:
         shown = self.sweeps[0 if self.panel.overlay_box.isChecked() else -1 :]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 from femtolab.errors import DeviceError, InputError
@@ -33,7 +34,8 @@ class CudaBench(SourceBench):
         if any(argument.kind == "local" for argument in self.arguments.all):
             raise InputError("CUDA has no local arguments; set the target's shared_memory.")
         self._cupy, self._target = cupy, target
-        self._card = cupy.cuda.Device.from_pci_bus_id(here.device.pci_address)
+        # NVIDIA's OpenCL lists the cards in CUDA's order.
+        self._card = cupy.cuda.Device(here.device.cl.platform.get_devices().index(here.device.cl))
         self._card.use()
         self._buffers = {name: cupy.asarray(array) for name, array in self.arguments.initial.items()}
         self.take_reference()
@@ -42,7 +44,7 @@ class CudaBench(SourceBench):
         cupy = self._cupy
         grid = self._grids.grid(configuration, self._card.attributes["MaxThreadsPerBlock"])
         code = self._code(grid.macros() | dict(configuration))
-        options = (f"-I{self._target.file.parent}", *self._target.options)
+        options = (f"-I{Path.cwd()}", *self._target.options)
         try:
             with self.here.device.lease.holding(None):
                 module = cupy.RawModule(code=code, options=options, name_expressions=[self._target.name])

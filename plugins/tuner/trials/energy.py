@@ -30,7 +30,12 @@ def find_meter(device: "WorkerDevice | None") -> Meter:
         raise DeviceError("Reading a GPU's energy needs NVML: pip install nvidia-ml-py") from None
     try:
         pynvml.nvmlInit()
-        card = pynvml.nvmlDeviceGetHandleByPciBusId(device.pci_address)
+        cards = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        if len(cards) > 1:  # NVML lists hidden cards too, and in an order of its own
+            cards = [c for c in cards if pynvml.nvmlDeviceGetPciInfo(c).bus == device.cl.pci_bus_id_nv]
+        if len(cards) != 1:
+            raise DeviceError(f"NVML cannot tell which of its cards is {device.name}.")
+        (card,) = cards
         pynvml.nvmlDeviceGetTotalEnergyConsumption(card)
     except pynvml.NVMLError as error:
         raise DeviceError(f"NVML cannot read the energy of {device.name}: {error}") from None

@@ -16,13 +16,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import IO, Any, cast
 
-import cloudpickle
-
 from femtolab.errors import FemtolabError, InputError
 from femtolab.plugins.tuner.results import Status, Trial
 from femtolab.plugins.tuner.space.values import describe
 from femtolab.plugins.tuner.trials.bench import LOG_CHARACTERS, Stage
-from femtolab.plugins.tuner.trials.runner import Request, Subject
+from femtolab.plugins.tuner.trials.runner import Request, Subject, pickled
 
 log = logging.getLogger(__name__)
 
@@ -167,12 +165,7 @@ class TrialProcess:
 
     def _start(self, timeout: float, abandoned: threading.Event) -> _Child:
         subject = self._subject
-        try:
-            message = pickle.dumps(cloudpickle.dumps(subject))
-        except (pickle.PicklingError, TypeError, RuntimeError) as error:
-            raise InputError(
-                f"What is tuned must be picklable, to reach the trial process: {error}"
-            ) from None
+        message = pickle.dumps(pickled(subject))
         child = self._child = _Child()
         try:
             kind, cause = child.ask(message, timeout, abandoned)

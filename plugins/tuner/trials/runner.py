@@ -1,10 +1,14 @@
 """What a sweep needs from whatever runs its trials."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+import cloudpickle
+
+from femtolab.errors import InputError
 from femtolab.plugins.tuner.problem import Problem
 from femtolab.plugins.tuner.results import Trial
 from femtolab.plugins.tuner.space.values import Configuration
@@ -35,6 +39,13 @@ class Request:
     timeout: float
     #: The best time so far in ms, if a trial that is far slower may stop early.
     time_to_beat: float | None = None
+
+
+def pickled(thing: object) -> bytes:
+    try:
+        return cloudpickle.dumps(thing)
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        raise InputError(f"What is tuned must be picklable, to reach the trial process: {error}") from None
 
 
 class Runner(Protocol):

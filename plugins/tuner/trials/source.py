@@ -137,7 +137,12 @@ class SourceBench(Bench):
     def _outputs_of(self, launch: Launch) -> dict[str, Array]:
         """Launch on fresh data, so that nothing passes on what an earlier variant left."""
         outputs = self._launch_on(launch, self.arguments.initial)
-        written = [argument.name for argument in self._outputs if argument.kind == "output"]
+        # Whole numbers that it reads may be indices, and an expected result tells for itself.
+        written = [
+            argument.name
+            for argument in self._outputs
+            if argument.kind == "output" or (outputs[argument.name].dtype.kind == "f" and not self._expected)
+        ]
         if self._check.enabled and written and _unchanged(outputs, self.arguments.initial):
             # It may have written the very values that were there. Other contents tell.
             marked = self.arguments.initial | {

@@ -56,10 +56,3 @@ class WorkerDevice(Device):
     ) -> Program:
         with self.lease.holding(None):
             return super().build(source, defines, options)
-
-    @property
-    def pci_address(self) -> str:
-        """Of an NVIDIA card, for finding it again through CUDA and NVML."""
-        return (
-            f"{self.cl.pci_domain_id_nv:04x}:{self.cl.pci_bus_id_nv:02x}:{self.cl.pci_slot_id_nv >> 3:02x}.0"
-        )
