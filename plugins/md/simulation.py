@@ -215,6 +215,11 @@ class Simulation:
         return self._course.device
 
     @property
+    def device_bytes(self) -> int:
+        """The device memory that the run holds."""
+        return self._course.device_bytes
+
+    @property
     def step(self) -> int:
         return self._course.step
 

@@ -5,12 +5,11 @@
 #if VECTOR_WIDTH == 8
 #define LANE_BITS (vmask)(1, 2, 4, 8, 16, 32, 64, 128)
 #define EACH_OWN 0x11u
-#define EVERY_FOURTH(v, k) (vfixed)((v).lo.k##k##k##k, (v).hi.k##k##k##k)
+#define SPREAD(row) {row.s00004444, row.s11115555, row.s22226666, row.s33337777}
 #else
 #define LANE_BITS (vmask)(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
 #define EACH_OWN 0x1111u
-#define EVERY_FOURTH(v, k) \
-    (vfixed)((v).lo.lo.k##k##k##k, (v).lo.hi.k##k##k##k, (v).hi.lo.k##k##k##k, (v).hi.hi.k##k##k##k)
+#define SPREAD(row) {row.s000044448888cccc, row.s111155559999dddd, row.s22226666aaaaeeee, row.s33337777bbbbffff}
 #endif
 
 INLINE Particles load_own(const World *w, uint slot)
@@ -23,8 +22,8 @@ INLINE Particles load_own(const World *w, uint slot)
 
 INLINE Particles load_neighbours(global const fixed4 *all, uint first)
 {
-    const vfixed row = *(volatile global const vfixed *)(all + first);  // or PoCL loads it word by word
-    const Particles others = {EVERY_FOURTH(row, x), EVERY_FOURTH(row, y), EVERY_FOURTH(row, z), EVERY_FOURTH(row, w)};
+    const vfixed row = *(global const vfixed *)(all + first);
+    const Particles others = SPREAD(row);
     return others;
 }
 
@@ -39,6 +38,16 @@ INLINE uint bits_of(vmask mask)
     const int4 four = eight.lo | eight.hi;
     const int2 two = four.lo | four.hi;
     return two.x | two.y;
+}
+
+// PoCL's any() is a chain of branches.
+INLINE bool any_lane(vmask mask)
+{
+#ifdef POCL_DEVICE_ADDRESS_BITS
+    return bits_of(mask) != 0;
+#else
+    return any(mask);
+#endif
 }
 
 INLINE global uint *list_of(const World *w, uint slot) { return w->neighbours + (ulong)(slot / 4) * w->capacity; }
@@ -114,7 +123,7 @@ INLINE void build_list(const World *w, uint slot)
         if (EXCLUSIONS) bits = without_excluded(w, slot, first, bits & bits_of(near));
         firsts[found] = first;
         lanes[found] = bits;
-        found += any(near & as_lanes(bits));
+        found += any_lane(near & as_lanes(bits));
     }
     w->list_lengths[slot / 4] = found;
 }

@@ -1,0 +1,1 @@
+"""Molecular dynamics beside gamdpy, OpenMM and LAMMPS: `python -m benchmarks.md --help`."""
