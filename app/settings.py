@@ -92,8 +92,10 @@ class Settings(BaseModel):
             if name in matched:
                 raise ValueError(f"'{name}' is given twice")
             annotation = fields[name].annotation
-            if get_origin(annotation) is Literal and isinstance(value, str):
-                value = {str(c).lower(): c for c in get_args(annotation)}.get(value.lower(), value)
+            if isinstance(value, str):
+                value = {str(choice).lower(): choice for choice in _choices(annotation)}.get(
+                    value.lower(), value
+                )
             if annotation in (int, float) and isinstance(value, bool):
                 raise ValueError(f"'{name}' must be a number, not {str(value).lower()}")
             matched[name] = value
@@ -126,6 +128,12 @@ class Settings(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         return self.from_dict(dict(self) | changes)
+
+
+def _choices(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def read_toml(path: Path) -> dict[str, Any]:

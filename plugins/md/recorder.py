@@ -117,7 +117,8 @@ class Recorder:
     def forget_unfinished_block(self) -> None:
         self.drain()
         self._held, self._held_bytes = [], 0
-        self.writer.drop_uncommitted()
+        if self._error is None:  # a writer that failed has done so, and closed
+            self.writer.drop_uncommitted()
 
     def _work(self) -> None:
         last_commit, ended = 0.0, False

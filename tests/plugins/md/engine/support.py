@@ -56,10 +56,12 @@ def lennard_jones(positions, lengths, types, potential):
     return ((force / r)[..., None] * apart).sum(axis=1), energy.sum(axis=1) / 2, (force * r).sum() / 2, doubt
 
 
-def assert_exact_forces(frame, potential, positions=None, tolerance=2e-5):
+def assert_exact_forces(frame, potential, exact=None, tolerance=2e-5):
     """A single missed pair, whose force is at least 0.01, fails this."""
-    positions = frame.positions.astype(float) if positions is None else positions
-    forces, _, _, doubt = lennard_jones(positions, frame.box.lengths, frame.types, potential)
+    exact = exact or frame  # a configuration has more digits than a frame
+    forces, _, _, doubt = lennard_jones(
+        exact.positions.astype(float), exact.box.lengths, frame.types, potential
+    )
     error = np.abs(frame.forces - forces).max(axis=1)
     assert (error <= tolerance * (10 + np.abs(forces).max()) + doubt).all(), error.max()
 

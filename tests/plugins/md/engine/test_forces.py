@@ -96,7 +96,7 @@ def check_random_system(device, plan, types, dimensions, shift, seed):
     plan = plan.replace(skin=rng.choice([0, 0.1, 0.5, 1.5]), rows_per_range=int(rng.integers(1, 4)))
     simulation = md.Simulation(start, [potential], md.NVE(), plan=plan, device=device)
     frame, status = simulation.snapshot(), simulation.status()
-    assert_exact_forces(frame, potential, start.positions)
+    assert_exact_forces(frame, potential, start)
     _, energies, virial, doubt = lennard_jones(start.positions, lengths, start.types, potential)
     if not doubt.any():
         np.testing.assert_allclose(frame.extras["potential_energy"], energies, rtol=2e-5, atol=2e-5)
@@ -136,7 +136,7 @@ def test_forces_with_the_plans_of_a_real_gpu(device, index, plan):
 def test_awkward_boxes(device, plan, lengths):
     start, potential = jittered(np.random.default_rng(1), lengths), md.LennardJones()
     simulation = md.Simulation(start, [potential], md.NVE(), plan=plan.replace(skin=0.5), device=device)
-    assert_exact_forces(simulation.snapshot(), potential, start.positions)
+    assert_exact_forces(simulation.snapshot(), potential, start)
 
 
 @BOTH_SHAPES
@@ -147,7 +147,7 @@ def test_lists_grow_for_a_droplet_in_a_vast_box(device, plan):
         droplet, [potential], md.NVE(), md.Run(timeblocks=1, steps_per_timeblock=30), plan=plan, device=device
     )
     simulation.run()
-    assert_exact_forces(simulation.snapshot(), potential, simulation.configuration.positions)
+    assert_exact_forces(simulation.snapshot(), potential, simulation.configuration)
 
 
 def test_the_longest_cutoff_of_several_potentials_counts(device):
