@@ -77,7 +77,7 @@ class Configuration:
         `lattice` is fcc, bcc, sc, hcp or diamond, or in two dimensions hexagonal or square.
         """
         positions, lengths = lattice_sites(lattice, cells)
-        names = sorted(composition or ["A"], key=_alphabetical)
+        names = sorted(composition or ["A"], key=alphabetical)
         shares = np.array([composition[name] for name in names] if composition else [1.0])
         if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.sum() > 0):
             raise InputError("The shares in a composition must not be negative, nor all zero.")
@@ -96,7 +96,7 @@ class Configuration:
         """A frame of any trajectory, with its types renumbered in alphabetical order."""
         if frame.box is None:
             raise InputError("This frame has no box, and a simulation needs a periodic one.")
-        names = sorted(frame.type_names, key=_alphabetical) if sort_types else list(frame.type_names)
+        names = sorted(frame.type_names, key=alphabetical) if sort_types else list(frame.type_names)
         return cls(
             frame.positions,
             frame.box,
@@ -230,7 +230,7 @@ def _filled(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: type) -
     return np.array(np.broadcast_to(given, shape), dtype=dtype, order="C")
 
 
-def _alphabetical(name: str) -> tuple[int, str, str]:
+def alphabetical(name: str) -> tuple[int, str, str]:
     """Numbered types keep their numerical order."""
     return len(name) if name.isdecimal() else 1000, name.casefold(), name
 

@@ -14,6 +14,7 @@ from femtolab.plugins.md.configuration import Configuration
 from femtolab.plugins.md.engine.piece import Piece, System
 from femtolab.plugins.md.integrators.base import Integrator, Thermostat
 from femtolab.plugins.md.interactions.base import Interaction
+from femtolab.plugins.md.interactions.compatibility import check_together
 from femtolab.plugins.md.run_settings import Run, RunSettings, Save, Stage
 from femtolab.plugins.md.units import UNITS
 
@@ -110,8 +111,15 @@ class Protocol:
         if self.save.stresses:
             extra.append(Piece("stresses", "", needs_stress=True))
         # Actions come before the integrator, so that what they do to a velocity enters the same step.
-        return system.adding(thermodynamics(moving), *extra, *motion)
+        system = system.adding(thermodynamics(moving), *extra, *motion)
+        check_together(self.interactions, system)
+        return system
 
     def _with_kept_arrays(self, index: int, piece: Piece) -> Piece:
+        for number, (file, checksum) in enumerate(piece.checksums.items()):
+            if self.kept.setdefault(f"kept{index}_file{number}", np.array([checksum])) != checksum:
+                raise InputError(f"{file} has changed since this run began. Put the original back.")
         kept = {name: self.kept.setdefault(f"kept{index}_{name}", piece.arrays[name]) for name in piece.kept}
+        if any(array.size != piece.arrays[name].size for name, array in kept.items()):
+            raise InputError(f"The {piece.name} was set up for another number of particles. Start a new run.")
         return replace(piece, arrays={**piece.arrays, **kept})

@@ -19,7 +19,7 @@ from femtolab.plugins.md.integrators.catalogue import AnyIntegrator
 from femtolab.plugins.md.interactions.base import Interaction
 from femtolab.plugins.md.protocol import Protocol
 from femtolab.plugins.md.recorder import Recorder
-from femtolab.plugins.md.run_settings import RunSettings
+from femtolab.plugins.md.run_settings import RunSettings, with_paths_from
 from femtolab.plugins.md.start import Start
 from femtolab.plugins.md.trajectory.layout import Layout
 from femtolab.plugins.md.trajectory.writer import TrajectoryWriter
@@ -98,8 +98,8 @@ class Recording(Recorder):
         parts += zip(vars(now.topology).values(), vars(first.topology).values(), strict=True)
         if not all(np.array_equal(*pair) for pair in parts):
             raise InputError(
-                "A trajectory holds one set of particles, types, masses, diameters and bonds. To change them, "
-                "start a new Simulation from this one's configuration."
+                "A trajectory holds one set of particles, types, masses, diameters and bonds. To change "
+                "them, start a new Simulation from this one's configuration."
             )
         has_memory = any(piece.memory is not None for piece in system.pieces)
         if (system.sheared and not self._room["tilted"]) or (has_memory and not self._room["memory"]):
@@ -115,7 +115,7 @@ def describe(protocol: Protocol) -> dict[str, Any]:
     listed += [("stage", stage) for stage in protocol.stages] + [("action", a) for a in protocol.actions]
     for name, part in listed:
         if is_built_in(part):
-            settings.setdefault(name, []).append(part.to_dict())
+            settings.setdefault(name, []).append(with_paths_from(part, Path.cwd()).to_dict())
     settings["save"] = protocol.save.to_dict()
     return {"settings": settings, "seed": protocol.seed}
 

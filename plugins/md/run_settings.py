@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from femtolab.plugins.md.actions.catalogue import AnyAction
 from femtolab.plugins.md.configuration import Configuration
@@ -15,7 +15,8 @@ from femtolab.plugins.md.engine.plan import ComputePlan
 from femtolab.plugins.md.integrators.catalogue import AnyIntegrator
 from femtolab.plugins.md.integrators.nve import NVE
 from femtolab.plugins.md.interactions.base import Interaction
-from femtolab.plugins.md.interactions.catalogue import AnyPair
+from femtolab.plugins.md.interactions.catalogue import AnyAngle, AnyBond, AnyDihedral, AnyExternal, AnyPair
+from femtolab.plugins.md.interactions.eam import EAM
 from femtolab.plugins.md.schedules import PositiveVarying, Varying, initial
 from femtolab.plugins.md.start import Start
 from femtolab.settings import Settings, setting
@@ -96,13 +97,25 @@ class Save(Settings):
 
 class RunSettings(Settings):
     #: The fields that list interactions, in the order in which their forces are added.
-    INTERACTIONS: ClassVar[tuple[str, ...]] = ("pair",)
+    INTERACTIONS: ClassVar[tuple[str, ...]] = ("pair", "bond", "angle", "dihedral", "external")
 
     system: Start = setting(help="The particles at the start")
     integrator: AnyIntegrator = setting(NVE(), help="How they move")
     run: Run = setting(Run(), help="How long")
     pair: tuple[AnyPair, ...] = setting(
         (), label="Pair potentials", help="They add up", advanced=True, max_length=_MAX_ENTRIES
+    )
+    bond: tuple[AnyBond, ...] = setting(
+        (), label="Bonds", help="Potentials of the bonds", advanced=True, max_length=_MAX_ENTRIES
+    )
+    angle: tuple[AnyAngle, ...] = setting(
+        (), label="Angles", help="Potentials of the angles", advanced=True, max_length=_MAX_ENTRIES
+    )
+    dihedral: tuple[AnyDihedral, ...] = setting(
+        (), label="Dihedrals", help="Potentials of the dihedrals", advanced=True, max_length=_MAX_ENTRIES
+    )
+    external: tuple[AnyExternal, ...] = setting(
+        (), label="External forces", help="Walls, tethers and fields", advanced=True, max_length=_MAX_ENTRIES
     )
     stage: tuple[Stage, ...] = setting(
         (), label="Stages", help="If there are any, the run is these in turn", advanced=True, max_length=1000
@@ -115,10 +128,17 @@ class RunSettings(Settings):
         ComputePlan(), label="Compute plan", help="How the work is laid on the device", advanced=True
     )
 
+    @model_validator(mode="after")
+    def _check_sizes_matter(self) -> Self:
+        sized = [getattr(potential, "diameters", False) for potential in self.pair]
+        if self.system.polydispersity and sized and not any(sized):
+            raise ValueError("the polydispersity has no effect until a pair potential has diameters = true")
+        return self
+
     @classmethod
     def from_toml(cls, path: str | Path) -> Self:
         """Paths in a run file are relative to that file."""
-        return _with_paths_from(super().from_toml(path), Path(path).resolve().parent)
+        return with_paths_from(super().from_toml(path), Path(path).resolve().parent)
 
     @property
     def interactions(self) -> tuple[Interaction, ...]:
@@ -128,21 +148,23 @@ class RunSettings(Settings):
         """The particles at the start. With no initial temperature, they get the first thermostat's."""
         first = self.stage[0] if self.stage else Stage()
         target = first.temperature or getattr(first.integrator or self.integrator, "temperature", 0.0)
-        return self.system.configuration(self.run.units, initial(target))
+        masses = next((potential.masses for potential in self.pair if isinstance(potential, EAM)), None)
+        return self.system.configuration(self.run.units, initial(target), masses)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in super().to_dict().items() if value not in ([], {})}
+        stored = super().to_dict() | {"system": self.system.to_dict()}
+        return {name: value for name, value in stored.items() if value not in ([], {})}
 
     def input_files(self) -> list[Path]:
         return _paths_in(dict(self))
 
 
-def _with_paths_from(value: Any, folder: Path) -> Any:
+def with_paths_from(value: Any, folder: Path) -> Any:
     if isinstance(value, Path):
         return folder / value.expanduser()
     if isinstance(value, BaseModel):
-        return value.model_copy(update={name: _with_paths_from(item, folder) for name, item in value})
-    return tuple(_with_paths_from(item, folder) for item in value) if isinstance(value, tuple) else value
+        return value.model_copy(update={name: with_paths_from(item, folder) for name, item in value})
+    return tuple(with_paths_from(item, folder) for item in value) if isinstance(value, tuple) else value
 
 
 def _paths_in(value: Any) -> list[Path]:

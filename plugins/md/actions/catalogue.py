@@ -6,9 +6,13 @@ from pydantic import Field
 
 from femtolab.plugins.md.actions.configurational_temperature import ConfigurationalTemperature
 from femtolab.plugins.md.actions.momentum_reset import MomentumReset
+from femtolab.plugins.md.actions.other_potential import OtherPotential
 from femtolab.plugins.md.actions.stress import StressTensor
+from femtolab.plugins.md.actions.widom import Widom
 from femtolab.settings import any_case
 
 AnyAction = Annotated[
-    MomentumReset | StressTensor | ConfigurationalTemperature, Field(discriminator="kind"), any_case("kind")
+    MomentumReset | StressTensor | ConfigurationalTemperature | Widom | OtherPotential,
+    Field(discriminator="kind"),
+    any_case("kind"),
 ]

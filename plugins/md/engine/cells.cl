@@ -105,6 +105,7 @@ INLINE void sort_phase(const World *w)
         positions_on(w, c->position_side ^ 1)[target] = at;
         w->velocities[(c->side ^ 1) * w->stride + target] = velocity;
         w->tags[(c->side ^ 1) * w->stride + target] = tag;
+        if (FINDS_PARTICLES) w->slot_of[tag.w] = target;
     }
 }
 

@@ -86,3 +86,4 @@ INLINE vreal gather(global const real *values, vindex at)
 
 // dot() may be a slow library call.
 INLINE real dot3(real3 a, real3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+INLINE real3 cross3(real3 a, real3 b) { return a.yzx * b.zxy - a.zxy * b.yzx; }

@@ -11,7 +11,6 @@ INLINE void list_phase(const World *w)
     for (uint slot = first_slot(w) + member(); slot < end_slot(w); slot += GROUP_SIZE) {
         const uint id = tags(w)[slot].w;
         w->listed_at[slot] = positions(w)[slot];
-        if (FINDS_PARTICLES) w->slot_of[id] = slot;
         all_on_sorted(w, slot, id);
     }
     for (uint slot = first_slot(w) + member() / LANES; HAS_PAIRS && slot < end_slot(w); slot += PARTICLES_AT_ONCE)

@@ -60,6 +60,8 @@ class Piece:
     arrays: Mapping[str, NDArray] = field(default_factory=dict)
     #: Arrays that keep the values they had when the run began, such as anchors. A restart holds them.
     kept: tuple[str, ...] = ()
+    #: Of the files that the piece was made from, by name. A run does not go on if one has changed.
+    checksums: Mapping[str, int] = field(default_factory=dict)
     #: (types, types) matrices, which pair hooks read for the present pairs.
     coefficients: Mapping[str, NDArray] = field(default_factory=dict)
 
@@ -76,6 +78,7 @@ class Piece:
     exclusions: NDArray[np.integer] | None = None  #: (n, 2) ids of pairs that pair hooks never see
     tail_energy: float = 0.0  #: long-range corrections, times the volume
     tail_virial: float = 0.0  #: of the sum of r.f over the dimensions
+    insertion_tails: NDArray[np.float64] | None = None  #: the energy correction for one more of each type
     #: (N, 4) starting values of `p->memory`, which a restart holds. For integrators only.
     memory: NDArray[np.floating] | None = None
 

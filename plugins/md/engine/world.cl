@@ -96,7 +96,8 @@ INLINE real3 position_of(const World *w, fixed4 at)
 INLINE real3 separation(const World *w, fixed4 a, fixed4 b) { return position_of(w, a - b); }
 
 // Where the particle with this id is. For pieces that set `finds_particles`.
-INLINE fixed4 find_particle(const World *w, uint id) { return positions(w)[w->slot_of[id]]; }
+INLINE uint slot_with_id(const World *w, uint id) { return USE_CELLS ? w->slot_of[id] : id; }  // only cells sort
+INLINE fixed4 find_particle(const World *w, uint id) { return positions(w)[slot_with_id(w, id)]; }
 
 // The contribution of a force `f` at the end of a lever `r` to this particle's virial and stress.
 INLINE void add_virial(Particle *p, real3 r, real3 f)

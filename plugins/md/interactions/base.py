@@ -1,15 +1,17 @@
-"""The base of all interactions, and parameters that depend on a pair of types."""
+"""The base of all interactions, and parameters that depend on types."""
 
 import math
-from typing import Annotated, Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, WrapValidator
+from pydantic import AfterValidator, BeforeValidator, WrapValidator
 
 from femtolab.errors import InputError
+from femtolab.plugins.md.configuration import Configuration
 from femtolab.plugins.md.engine.piece import Piece, System
-from femtolab.settings import Settings
+from femtolab.settings import Settings, suggestion
 
 
 class Interaction(Settings):
@@ -18,6 +20,9 @@ class Interaction(Settings):
     def piece(self, system: System) -> Piece:
         """This interaction's part of the step kernel; raises `InputError` if it does not suit the system."""
         raise NotImplementedError
+
+    def check(self, piece: Piece, system: System) -> None:
+        """Raise `InputError` if this interaction's piece makes no sense beside all the others."""
 
 
 def _number_or_matrix(value: Any, _handler: Any) -> Any:
@@ -31,6 +36,16 @@ def _number_or_matrix(value: Any, _handler: Any) -> Any:
     if not np.array_equal(array, array.T):
         raise ValueError("should be a symmetric matrix, since A acts on B as B does on A")
     return tuple(map(tuple, array.tolist())) if square else float(array)
+
+
+def _number_or_list(value: Any, _handler: Any) -> Any:
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        array = np.array(math.nan)
+    if isinstance(value, bool) or array.ndim > 1 or array.size == 0 or not np.isfinite(array).all():
+        raise ValueError(f"should be a number, or a list with one for each type (got {str(value)[:60]})")
+    return tuple(array.tolist()) if array.ndim else float(array)
 
 
 def _positive(value: Any) -> Any:
@@ -49,6 +64,44 @@ def _not_negative(value: Any) -> Any:
 PerPair = Annotated[float | tuple[tuple[float, ...], ...], WrapValidator(_number_or_matrix)]
 PositivePerPair = Annotated[PerPair, AfterValidator(_positive)]
 NonNegativePerPair = Annotated[PerPair, AfterValidator(_not_negative)]
+
+#: One number for all types of bonds, angles or dihedrals, or one for each.
+PerTerm = Annotated[float | tuple[float, ...], WrapValidator(_number_or_list)]
+PositivePerTerm = Annotated[PerTerm, AfterValidator(_positive)]
+NonNegativePerTerm = Annotated[PerTerm, AfterValidator(_not_negative)]
+
+#: Names of particle types. Those of a LAMMPS file are numbers, which users type without quotes.
+TypeName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+TypeNames = Annotated[
+    tuple[TypeName, ...], BeforeValidator(lambda names: [names] if isinstance(names, str | int) else names)
+]
+Axis = Literal["x", "y", "z"]
+
+
+def axis_index(axis: Axis, dimensions: int) -> int:
+    if axis == "z" and dimensions == 2:
+        raise InputError('A system in two dimensions has no z axis. Choose axis = "x" or "y".')
+    return "xyz".index(axis)
+
+
+def selected_types(configuration: Configuration, names: Sequence[str] | None) -> NDArray[np.int32]:
+    """1 for each type that is named and 0 for the others. No names stand for all types."""
+    selected = np.full(len(configuration.type_names), not names, np.int32)
+    selected[[configuration.type_index(name) for name in names or ()]] = 1
+    return selected
+
+
+def in_type_order(what: str, by_name: Mapping[str, Any], type_names: Sequence[str]) -> list[Any]:
+    """The values of a table such as {A = 1, B = -1}, which must name every type and no other."""
+    ordered = {}
+    for name, value in by_name.items():
+        matches = [t for t in type_names if t == name] or [t for t in type_names if t.lower() == name.lower()]
+        if not matches:
+            raise InputError(f"{what}: the system has no type '{name}'. {suggestion(name, type_names)}")
+        ordered[matches[0]] = value
+    if missing := [name for name in type_names if name not in ordered]:
+        raise InputError(f"{what} has no entry for: {', '.join(missing)}.")
+    return [ordered[name] for name in type_names]
 
 
 def pair_matrix(name: str, value: PerPair, type_names: tuple[str, ...]) -> NDArray[np.float64]:

@@ -1,20 +1,23 @@
-"""Pair potentials: a law u(r), its cutoff and its long-range correction."""
+"""Pair potentials: a law u(r), how it ends, and its scaling by the particles' diameters."""
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
 from femtolab.compute import read_source
+from femtolab.errors import InputError
 from femtolab.plugins.md.engine.piece import Piece, System
 from femtolab.plugins.md.interactions.base import Interaction, NonNegativePerPair, pair_matrix
+from femtolab.plugins.md.interactions.cutoffs import Ending, Matrix, Profile, Shift, tail_integrals
+from femtolab.plugins.md.units import UNITS, Units
 from femtolab.settings import setting
 
-Matrix = NDArray[np.float64]
+Names = tuple[str, ...]
+_MOST_TYPES_IN_REGISTERS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,77 +25,131 @@ class PairLaw:
     #: Defines `INLINE PairTerm OWN(law)(const World *w, const Pair *pair, vreal r2)`.
     source: str
     coefficients: Mapping[str, Matrix]
-    #: u and du/dr in float64, for distances that broadcast against (types, types).
-    profile: Callable[[Matrix], tuple[Matrix, Matrix]]
+    profile: Profile
     arrays: Mapping[str, NDArray] = field(default_factory=dict)
+    checksums: Mapping[str, int] = field(default_factory=dict)
 
 
 class PairPotential(Interaction):
-    """A subclass gives the law. Several pair potentials add up."""
+    """A subclass gives the law and the cutoffs. Several pair potentials add up."""
 
     potential: str
+    diameters: bool = setting(
+        False, help="Multiply all lengths by the mean diameter of the two particles", advanced=True
+    )
+    nonadditivity: float = setting(
+        0.0, help="With diameters: their mean is multiplied by 1 - this |d1 - d2|", ge=0, advanced=True
+    )
+
+    @model_validator(mode="after")
+    def _check_diameters(self) -> Self:
+        if self.nonadditivity and not self.diameters:
+            raise ValueError("nonadditivity needs diameters = true")
+        return self
+
+    def law(self, type_names: Names, units: Units) -> PairLaw:
+        raise NotImplementedError
+
+    def cutoffs(self, type_names: Names) -> Matrix:
+        """For each pair of types, at diameters of 1."""
+        raise NotImplementedError
+
+    def ending(self, law: PairLaw, type_names: Names) -> Ending:
+        return Ending.of(law.profile, "potential", self.cutoffs(type_names))
+
+    def energies(self, distances: ArrayLike, type_names: Names = ("A",), units: str = "reduced") -> Matrix:
+        """The energy as it is simulated at diameters of 1, with the shape (distances, types, types)."""
+        r = np.asarray(distances, dtype=np.float64).reshape(-1, 1, 1)
+        law = self.law(type_names, UNITS[units])
+        return self.ending(law, type_names).energies(law.profile, r)
+
+    def piece(self, system: System) -> Piece:
+        return self._piece(system, self.law(system.configuration.type_names, system.units))
+
+    def _piece(self, system: System, law: PairLaw) -> Piece:
+        names = system.configuration.type_names
+        ending = self.ending(law, names)
+        coefficients, values = {**ending.coefficients, **law.coefficients}, {}
+        if len(names) > _MOST_TYPES_IN_REGISTERS:  # the engine gathers coefficients for every pair
+            values = {name: float(np.max(c)) for name, c in coefficients.items() if np.ptp(c) == 0}
+        sized = self._sized(system) if self.diameters else {}
+        cutoff = float(ending.cutoff.max() * (sized["diameters"].max() if sized else 1))
+        if cutoff == 0:
+            raise InputError(f"The {self.potential} potential has a cutoff of 0 for every pair of types.")
+        return Piece(
+            self.potential,
+            law.source + read_source(__file__, "pair.cl", *["diameters.cl"] * self.diameters),
+            values=values | ({"nonadditivity": self.nonadditivity} if sized else {}),
+            defines={"sized": self.diameters, "only_recorded": False, **ending.defines},
+            arrays={**law.arrays, **sized},
+            coefficients={name: value for name, value in coefficients.items() if name not in values},
+            cutoff=cutoff,
+            checksums=law.checksums,
+        )
+
+    def _sized(self, system: System) -> dict[str, NDArray]:
+        diameters = system.configuration.diameters
+        if diameters is None:
+            raise InputError(
+                f"The {self.potential} potential uses diameters, and the particles have none. "
+                "Set a polydispersity, or start from a file that has them."
+            )
+        if self.nonadditivity * np.ptp(diameters) >= 1:
+            raise InputError(f"A nonadditivity of {self.nonadditivity:g} leaves some pairs with no size.")
+        return {"diameters": diameters, "sorted_diameters": diameters}
+
+
+def shift_setting(default: Shift) -> Any:
+    return setting(default, help="How the potential is brought to zero at the cutoff")
+
+
+class TruncatedPotential(PairPotential):
+    """A law that would go on beyond its cutoff."""
+
     cutoff: NonNegativePerPair = setting(2.5, help="The distance at which the interaction ends", unit="σ")
-    shift: Literal["potential", "force", "none"] = setting(
-        "potential", help="What is shifted to reach zero at the cutoff"
+    shift: Literal["potential", "force", "spline", "gromacs", "none"] = shift_setting("potential")
+    inner_cutoff: NonNegativePerPair | None = setting(
+        None, help="Where a spline or a GROMACS switch begins", unit="σ", advanced=True
     )
     tail_correction: bool = setting(
         False, help="Add the mean energy and pressure from beyond the cutoff", advanced=True
     )
 
     @model_validator(mode="after")
-    def _check_tail(self) -> Self:
+    def _check_ending(self) -> Self:
         if self.tail_correction and self.shift != "none":
             raise ValueError(
                 'a tail correction completes the unshifted potential, so it needs shift = "none"'
             )
+        if self.tail_correction and self.diameters:
+            raise ValueError("a tail correction takes each type to have one size, so it cannot use diameters")
+        if (self.inner_cutoff is not None) != (self.shift in ("spline", "gromacs")):
+            raise ValueError('an inner_cutoff goes with shift = "spline" or "gromacs", and those need one')
         return self
 
-    def law(self, type_names: tuple[str, ...]) -> PairLaw:
-        raise NotImplementedError
+    def cutoffs(self, type_names: Names) -> Matrix:
+        return pair_matrix("cutoff", self.cutoff, type_names)
 
-    def energies(self, distances: ArrayLike, type_names: tuple[str, ...] = ("A",)) -> Matrix:
-        """The energy as it is simulated, with the shape (distances, types, types)."""
-        r = np.asarray(distances, dtype=np.float64).reshape(-1, 1, 1)
-        law, cutoff = self.law(type_names), pair_matrix("cutoff", self.cutoff, type_names)
-        shift, force = self._shifts(law, cutoff)
-        return np.where(r < cutoff, law.profile(r)[0] + force * r - shift, 0.0)
+    def ending(self, law: PairLaw, type_names: Names) -> Ending:
+        inner = pair_matrix("inner_cutoff", self.inner_cutoff or 0.0, type_names)
+        return Ending.of(law.profile, self.shift, self.cutoffs(type_names), inner)
 
-    def piece(self, system: System) -> Piece:
-        names = system.configuration.type_names
-        law, cutoff = self.law(names), pair_matrix("cutoff", self.cutoff, names)
-        shift, force = self._shifts(law, cutoff)
-        tail_energy, tail_virial = _tails(law, cutoff, system) if self.tail_correction else (0.0, 0.0)
-        return Piece(
-            self.potential,
-            law.source + read_source(__file__, "pair.cl"),
-            defines={"shift_force": self.shift == "force"},
-            arrays=law.arrays,
-            coefficients={
-                "cutoff2": cutoff**2,
-                "energy_shift": shift,
-                "force_at_cutoff": force,
-                **law.coefficients,
-            },
-            cutoff=float(cutoff.max()),
-            tail_energy=tail_energy,
-            tail_virial=tail_virial,
+    def _piece(self, system: System, law: PairLaw) -> Piece:
+        piece, names = super()._piece(system, law), system.configuration.type_names
+        if not self.tail_correction:
+            return piece
+        counts = np.bincount(system.configuration.types, minlength=len(names)).astype(np.float64)
+        energy, virial = tail_integrals(law.profile, self.cutoffs(names), system.dimensions)
+        return replace(
+            piece,
+            tail_energy=float(counts @ energy @ counts / 2),
+            tail_virial=float(counts @ virial @ counts / 2),
+            insertion_tails=energy @ counts,
         )
 
-    def _shifts(self, law: PairLaw, cutoff: Matrix) -> tuple[Matrix, Matrix]:
-        """The simulated energy is u(r) + force r - shift."""
-        energy, slope = law.profile(np.where(cutoff > 0, cutoff, 1.0))
-        force = -slope * (self.shift == "force")
-        return (energy + force * cutoff) * (self.shift != "none"), force
 
+def compiled(formula: str, type_names: Names, /, **parameters: Any) -> PairLaw:
+    """The law of a formula, whose parameters are numbers or matrices over the types."""
+    from femtolab.plugins.md.interactions.compiler import formula_law  # sympy is slow to import
 
-def _tails(law: PairLaw, cutoff: Matrix, system: System) -> tuple[float, float]:
-    """The energy and virial beyond the cutoff, times the volume, where the fluid has no structure."""
-    dimensions, configuration = system.dimensions, system.configuration
-    nodes, weights = (part.reshape(-1, 1, 1) for part in np.polynomial.legendre.leggauss(200))
-    inverse = (nodes + 1) / 2  # r = cutoff / inverse covers all distances beyond the cutoff
-    r = np.where(cutoff > 0, cutoff, 1.0) / inverse
-    shells = math.pi * (dimensions - 1) * r**dimensions / inverse * weights * (cutoff > 0)
-    energy, slope = law.profile(r)
-    counts = np.bincount(configuration.types, minlength=len(cutoff)).astype(np.float64)
-    pairs = np.outer(counts, counts) / 2
-    return float((pairs * shells * energy).sum()), float(-(pairs * shells * r * slope).sum() / dimensions)
+    return formula_law(formula, {n: pair_matrix(n, value, type_names) for n, value in parameters.items()})

@@ -1,0 +1,150 @@
+"""Energies, forces and virials from LAMMPS (`pip install lammps mpich`), for the same interactions."""
+
+import ctypes
+import importlib.metadata
+from contextlib import suppress
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from femtolab.plugins import md
+
+
+def start_lammps():
+    import lammps
+
+    with suppress(importlib.metadata.PackageNotFoundError):  # the wheel's library is on no search path
+        library = next(file for file in importlib.metadata.files("mpich") if file.name == "libmpi.so.12")
+        ctypes.CDLL(str(library.locate()), ctypes.RTLD_GLOBAL)
+    return lammps.lammps(cmdargs=["-screen", "none", "-log", "none", "-nocite"])
+
+
+def _pair_style(potential, particles):
+    """The style, and the coefficients of a pair of types."""
+    count = len(particles.type_names)
+
+    def matrix(name):
+        return np.broadcast_to(getattr(potential, name, 1.0), (count, count))
+
+    sigma, epsilon, cutoff = matrix("sigma"), matrix("epsilon"), potential.cutoffs(particles.type_names)
+    match potential.potential, getattr(potential, "shift", "potential"), potential.diameters:
+        case "lj" | "wca", "potential" | "none", False:
+            return "lj/cut 1", [epsilon, sigma, cutoff]
+        case "lj", "force", False:
+            return "lj/smooth/linear 1", [epsilon, sigma, cutoff]
+        case "lj", "spline" | "gromacs" as shift, False:
+            style = "smooth" if shift == "spline" else shift
+            return f"lj/{style} 1 2", [epsilon, sigma, matrix("inner_cutoff"), cutoff]
+        case "mie", "potential", False:
+            return "mie/cut 1", [epsilon, sigma, matrix("m"), matrix("n"), cutoff]
+        case "yukawa", "potential", False if np.ptp(sigma) == 0:
+            return f"yukawa {1 / sigma[0, 0]} 1", [epsilon * sigma, cutoff]
+        case "gaussian", "potential", False:
+            return "gauss 1", [-epsilon, sigma**-2, cutoff]
+        case "exponential", "potential", False:
+            return "buck 1", [epsilon, sigma, 0 * sigma, cutoff]
+        case "harmonic", _, False:
+            return "harmonic/cut", [epsilon / sigma**2 / 2, sigma]
+        case "morse", "potential", False:
+            return "morse 1", [epsilon, matrix("alpha"), matrix("r0"), cutoff]
+        case "table", "none", False:
+            return "table spline 20000", [np.full((count, count), potential.file), matrix("section"), cutoff]
+    raise LookupError
+
+
+def _bonded_style(potential):
+    """The style, and the coefficients of a type. LAMMPS's spring constants hold the factor of a half."""
+    match potential:
+        case md.HarmonicBond():
+            return "harmonic", [np.divide(potential.stiffness, 2), potential.length]
+        case md.FENE():
+            return "fene", [potential.stiffness, potential.max_length, potential.epsilon, potential.sigma]
+        case md.HarmonicAngle() | md.CosineAngle():
+            style = potential.potential.replace("_", "/")
+            return style, [np.divide(potential.stiffness, 2), potential.angle]
+        case md.BendingAngle():
+            return "cosine", [potential.stiffness]
+    return "nharmonic", [6, *(np.array(potential.coefficients) * (-1) ** np.arange(6)).T]  # there, cis is 0
+
+
+def _commands(interaction, particles):
+    types = range(len(particles.type_names))
+    if isinstance(interaction, md.EAM):
+        style = interaction.file.suffix.lstrip(".")
+        return [
+            f"pair_style eam/{style}",
+            f"pair_coeff * * {interaction.file} {' '.join(particles.type_names)}",
+        ]
+    if isinstance(interaction, md.Walls) and interaction.potential != "harmonic" and not interaction.types:
+        style, axis = {"lj93": "lj93", "lj": "lj126"}[interaction.potential], interaction.axis
+        law = f"{interaction.epsilon} {interaction.sigma} {interaction.cutoff or 2.5 * interaction.sigma}"
+        planes = f"{axis}lo {interaction.low} {law} {axis}hi {interaction.high} {law}"
+        return [
+            f"fix walls all wall/{style} {planes} units box pbc yes",
+            "fix_modify walls energy yes virial yes",
+        ]
+    if (kind := interaction.LISTED_AS) == "external":
+        raise LookupError
+    if kind == "pair":
+        style, columns = _pair_style(interaction, particles)
+        shifted = getattr(interaction, "shift", "potential") in ("potential", "spline")
+        return [
+            f"pair_style {style}",
+            f"pair_modify shift {'yes' if shifted else 'no'}",
+            *(
+                f"pair_coeff {i + 1} {j + 1} {' '.join(str(column[i, j]) for column in columns)}"
+                for i, j in combinations_with_replacement(types, 2)
+            ),
+        ]
+    style, columns = _bonded_style(interaction)
+    rows = (" ".join(str(np.broadcast_to(column, 2)[k]) for column in columns) for k in range(2))
+    return [f"{kind}_style {style}", *(f"{kind}_coeff {k} {row}" for k, row in enumerate(rows, 1))]
+
+
+def _data_file(particles):
+    terms = {name: getattr(particles.topology, name) for name in ("bonds", "angles", "dihedrals")}
+    terms = {name: rows for name, rows in terms.items() if len(rows)}
+    box, count = particles.box, len(particles.type_names)
+    lines = ["", "", f"{len(particles)} atoms", f"{count} atom types"]
+    lines += [f"{len(rows)} {name}\n2 {name[:-1]} types" for name, rows in terms.items()]
+    lines += [
+        f"{low} {low + size} {x}lo {x}hi" for low, size, x in zip(box.origin, box.lengths, "xyz", strict=True)
+    ]
+    lines += [f"{box.matrix[1, 0]} 0 0 xy xz yz"] * (not box.is_orthorhombic)
+    lines += ["", "Masses", "", *(f"{k + 1} 1" for k in range(count)), "", "Atoms", ""]
+    rows = zip(particles.types, box.wrap(particles.positions)[0].tolist(), strict=True)
+    lines += [f"{k} 1 {kind + 1} {x!r} {y!r} {z!r}" for k, (kind, (x, y, z)) in enumerate(rows, 1)]
+    for name, rows in terms.items():
+        lines += ["", name.capitalize(), ""]
+        lines += [f"{k} {' '.join(map(str, np.roll(row, 1) + 1))}" for k, row in enumerate(rows, 1)]
+    return "\n".join(lines) + "\n"
+
+
+def lammps_result(particles, interactions, folder, excluded_bonds=0):
+    """The energy, the forces and the sum of r.f / 3. `LookupError` where LAMMPS has no such style.
+
+    It takes one interaction of each kind. Pairs up to `excluded_bonds` bonds apart are excluded.
+    """
+    commands = [command for interaction in interactions for command in _commands(interaction, particles)]
+    metal = any(isinstance(interaction, md.EAM) for interaction in interactions)
+    (folder / "oracle.data").write_text(_data_file(particles))
+    weights = " ".join("0" if apart <= excluded_bonds else "1" for apart in (1, 2, 3))
+    with start_lammps() as lammps:
+        lammps.commands_list(
+            [
+                f"units {'metal' if metal else 'lj'}",
+                "atom_style molecular",
+                f"special_bonds lj/coul {weights}",
+                f"read_data {folder / 'oracle.data'}",
+                "comm_modify cutoff 4",
+                "pair_style zero 1",
+                "pair_coeff * *",
+                *commands,
+                "thermo_style custom pe press",
+                "thermo_modify norm no",
+                "run 0 post no",
+            ]
+        )
+        forces = np.array(lammps.gather_atoms("f", 1, 3)).reshape(-1, 3)
+        virial = lammps.get_thermo("press") * particles.box.volume / lammps.extract_global("nktv2p")
+        return lammps.get_thermo("pe"), forces, virial

@@ -1,0 +1,125 @@
+"""What bonds, angles and dihedrals share: choosing their terms, and the table that the kernel reads."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import NonNegativeInt
+
+from femtolab.compute import read_source
+from femtolab.errors import InputError
+from femtolab.plugins.md.configuration import Configuration
+from femtolab.plugins.md.engine.piece import Piece, System
+from femtolab.plugins.md.frame import Integers
+from femtolab.plugins.md.interactions.base import Interaction
+from femtolab.plugins.md.molecules import MAX_TERMS_PER_PARTICLE, terms_of
+from femtolab.settings import setting
+
+
+@dataclass(frozen=True, eq=False)
+class TermLaw:
+    #: The file that defines `OWN(add_term)`. It reads a parameter `length` as `LENGTH_OF(type)`.
+    source: str
+    parameters: Mapping[str, ArrayLike]
+    defines: Mapping[str, int] = field(default_factory=dict)
+
+
+class BondedPotential(Interaction):
+    """A potential of the topology's bonds, angles or dihedrals. Several add up."""
+
+    potential: str
+    exclude: bool = setting(True, help="Pair potentials skip the particles of each term")
+    types: tuple[NonNegativeInt, ...] | None = setting(
+        None, help="The types of term that it acts on, counted from 0; if empty, all", advanced=True
+    )
+
+    MEMBERS: ClassVar[int]
+
+    def law(self) -> TermLaw:
+        raise NotImplementedError
+
+    def terms(self, configuration: Configuration) -> Integers:
+        """Rows of particles, and the place of the term's type in this potential's lists."""
+        kind = self.LISTED_AS
+        terms = terms_of(configuration, self.MEMBERS)
+        if not len(terms):
+            raise InputError(
+                f"There is a {kind} potential, but the system has no {kind}s. "
+                "Build chains or molecules, or start from a file with a topology."
+            )
+        if not self.types:
+            return terms
+        if len(set(self.types)) < len(self.types) or not np.isin(self.types, terms[:, -1]).all():
+            raise InputError(
+                f"The {kind} types {list(self.types)} must be different ones of those that the system has, "
+                f"which count from 0: {np.unique(terms[:, -1]).tolist()}."
+            )
+        terms = terms[np.isin(terms[:, -1], self.types)]
+        terms[:, -1] = (terms[:, -1:] == self.types).argmax(axis=1)
+        return terms
+
+    def per_type(self, name: str, value: ArrayLike, terms: Integers) -> NDArray[np.float64]:
+        count, given = int(terms[:, -1].max()) + 1, np.array(value, np.float64)
+        if given.ndim and (len(given) < count or (self.types and len(given) > count)):
+            raise InputError(
+                f"The {self.potential} {self.LISTED_AS} has {len(given)} values of {name} for {count} "
+                f"{self.LISTED_AS} types."
+            )
+        return given[:count] if given.ndim else np.full(count, given)
+
+    def piece(self, system: System) -> Piece:
+        terms, law = self.terms(system.configuration), self.law()
+        at_once = 2 if self.MEMBERS == 2 else 1  # both of a bead's partners are asked for together
+        table = _table(terms, len(system.configuration), at_once, self.LISTED_AS)
+        values, macros = {}, {}
+        arrays: dict[str, NDArray] = {"by_id": table.ravel(), "by_slot": table.ravel()}
+        for name, value in law.parameters.items():
+            column = self.per_type(name, value, terms)
+            if np.ptp(column) == 0:
+                values[name], macros[f"{name.upper()}_OF"] = float(column[0]), name.upper()
+            else:
+                arrays[name], macros[f"{name.upper()}_OF"] = column, f"{name.upper()}[type]"
+        source = [
+            *(f"#define {macro}(type) {meaning}" for macro, meaning in macros.items()),
+            read_source(__file__, law.source, "bonded.cl"),
+            *(f"#undef {macro}" for macro in macros),
+        ]
+        pairs = list(combinations(range(self.MEMBERS), 2))
+        return Piece(
+            f"{self.potential} {self.LISTED_AS}",
+            "\n".join(source),
+            values=values,
+            defines={"width": len(table), "others": self.MEMBERS - 1, "rows_at_once": at_once, **law.defines},
+            arrays=arrays,
+            exclusions=terms[:, pairs].reshape(-1, 2) if self.exclude and system.cutoff else None,
+            finds_particles=True,
+            gives_laplacian=self.MEMBERS == 2,
+        )
+
+
+def _table(terms: Integers, count: int, at_once: int, kind: str) -> NDArray[np.int32]:
+    """(rows, members, particles), as `bonded.cl` describes it."""
+    members, codes = terms[:, :-1], 2 * terms[:, -1]
+    size = members.shape[1]
+    owners, entries = [], []
+    for place in range(size):
+        ordered, own = (members, place) if 2 * place < size else (members[:, ::-1], size - 1 - place)
+        owners.append(ordered[:, own])
+        entries.append(np.column_stack([np.delete(ordered, own, axis=1), codes + own]))
+    order = np.argsort(np.concatenate(owners), kind="stable")
+    owner = np.concatenate(owners)[order]
+    row = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    width = math.ceil((row.max() + 1) / at_once) * at_once
+    if width > MAX_TERMS_PER_PARTICLE or width * size * count >= 2**31:
+        limit = min(MAX_TERMS_PER_PARTICLE, 2**31 // (size * count))
+        raise InputError(
+            f"Particle {owner[row.argmax()]} is in {row.max() + 1:,} {kind}s, and the limit is {limit}."
+        )
+    table = np.empty((width, size, count), np.int32)
+    table[:, :-1], table[:, -1] = np.arange(count), -1
+    table[row, :, owner] = np.concatenate(entries)[order]
+    return table

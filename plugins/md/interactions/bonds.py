@@ -1,0 +1,69 @@
+"""Bond potentials."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.engine.piece import Piece, System
+from femtolab.plugins.md.frame import Box
+from femtolab.plugins.md.interactions.base import NonNegativePerTerm, PositivePerTerm
+from femtolab.plugins.md.interactions.bonded import BondedPotential, TermLaw
+from femtolab.settings import setting
+
+
+class BondPotential(BondedPotential):
+    LISTED_AS: ClassVar[str] = "bond"
+    MEMBERS: ClassVar[int] = 2
+
+    def check(self, piece: Piece, system: System) -> None:
+        longest = float(np.max(self.law().parameters["length"]))
+        narrowest = system.configuration.box.lengths.min()
+        if longest > narrowest / 2:
+            raise InputError(
+                f"A bond of length {longest:g} is over half the box, which is {narrowest:.6g} wide. "
+                "Use more particles."
+            )
+
+
+class HarmonicBond(BondPotential, title="Harmonic"):
+    """u = stiffness (r - length)^2 / 2"""
+
+    potential: Literal["harmonic"] = "harmonic"
+    stiffness: NonNegativePerTerm = setting(100.0, help="The spring constant", unit="ε/σ²")
+    length: NonNegativePerTerm = setting(1.0, help="The length at rest", unit="σ")
+
+    def law(self) -> TermLaw:
+        return TermLaw("bond.cl", {"stiffness": self.stiffness, "length": self.length}, {"fene": False})
+
+
+class FENE(BondPotential, title="FENE"):
+    """u = -stiffness max_length^2 ln(1 - (r / max_length)^2) / 2, plus a WCA core"""
+
+    potential: Literal["fene"] = "fene"
+    stiffness: NonNegativePerTerm = setting(30.0, help="The spring constant", unit="ε/σ²")
+    max_length: PositivePerTerm = setting(1.5, help="The length that the bond cannot reach", unit="σ")
+    sigma: PositivePerTerm = setting(1.0, help="Of the core", unit="σ")
+    epsilon: NonNegativePerTerm = setting(
+        1.0, help="Of the core; 0 where a pair potential that is not excluded gives it", unit="ε"
+    )
+
+    def law(self) -> TermLaw:
+        core = {"sigma": self.sigma, "epsilon": self.epsilon} if np.any(self.epsilon) else {}
+        parameters = {"stiffness": self.stiffness, "length": self.max_length, **core}
+        return TermLaw("bond.cl", parameters, {"fene": True, "core": bool(core)})
+
+    def check(self, piece: Piece, system: System) -> None:
+        super().check(piece, system)
+        configuration = system.configuration
+        bonds = self.terms(configuration)
+        spans = configuration.positions[bonds[:, 0]] - configuration.positions[bonds[:, 1]]
+        lengths = np.linalg.norm(Box.centred(configuration.box.matrix).wrap(spans)[0], axis=1)
+        limits = self.per_type("max_length", self.max_length, bonds)[bonds[:, 2]]
+        worst = (lengths / limits).argmax()
+        if lengths[worst] >= limits[worst]:
+            raise InputError(
+                f"The FENE bond between particles {bonds[worst, 0]} and {bonds[worst, 1]} is "
+                f"{lengths[worst]:.4g} long, and must be under its max_length, {limits[worst]:g}. "
+                "Start at a higher density."
+            )

@@ -1,0 +1,24 @@
+INLINE void OWN(add_term)(const World *w, Particle *p, const fixed4 *others, bool second, int type)
+{
+    const fixed4 end = second ? others[0] : p->at, inner = second ? p->at : others[0];
+    const real3 a = separation(w, inner, end), b = separation(w, others[1], inner);
+    const real3 c = separation(w, others[2], others[1]), m = cross3(a, b), n = cross3(c, b);
+    // Three particles in a line have no plane, and then the term pushes nothing.
+    const real least = R(1e-12) * dot3(b, b), m2 = dot3(m, m), n2 = dot3(n, n);
+    const bool has_planes = m2 > least * dot3(a, a) && n2 > least * dot3(c, c);
+    const real per_m = has_planes ? 1 / sqrt(m2) : 0, per_n = has_planes ? 1 / sqrt(n2) : 0;
+    const real x = dot3(m, n) * per_m * per_n;  // 1 for trans
+    const real energy =
+        C0_OF(type) + x * (C1_OF(type) + x * (C2_OF(type) + x * (C3_OF(type) + x * (C4_OF(type) + x * C5_OF(type)))));
+    const real slope =
+        C1_OF(type) + x * (2 * C2_OF(type) + x * (3 * C3_OF(type) + x * (4 * C4_OF(type) + x * 5 * C5_OF(type))));
+    // The energy's gradients with respect to the normals, then to the bonds.
+    const real3 by_m = (n * per_n - m * (x * per_m)) * (slope * per_m);
+    const real3 by_n = (m * per_m - n * (x * per_n)) * (slope * per_n);
+    const real3 by_a = cross3(b, by_m), by_b = cross3(by_m, a) + cross3(by_n, c), by_c = cross3(b, by_n);
+    p->force += second ? by_b - by_a : by_a;
+    p->energy += R(0.25) * energy;
+    add_virial(p, -R(0.25) * a, by_a);
+    add_virial(p, -R(0.25) * b, by_b);
+    add_virial(p, -R(0.25) * c, by_c);
+}

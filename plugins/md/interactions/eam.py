@@ -1,0 +1,112 @@
+"""The embedded-atom method for metals."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from femtolab.compute import read_source
+from femtolab.errors import InputError
+from femtolab.plugins.md.engine.piece import Piece, System
+from femtolab.plugins.md.interactions.base import Interaction, in_type_order
+from femtolab.plugins.md.interactions.cutoffs import Matrix
+from femtolab.plugins.md.interactions.pair import Names
+from femtolab.plugins.md.interactions.setfl import Setfl, read_setfl
+from femtolab.plugins.md.interactions.splines import MAX_ROWS, Values, cubic_rows, look_up
+from femtolab.settings import setting
+
+
+class EAM(Interaction, title="EAM (metals)"):
+    """Pair energies, plus for each atom an embedding energy of the density that its neighbours give."""
+
+    potential: Literal["eam"] = "eam"
+    file: Path = setting(help="A LAMMPS setfl file: eam/alloy or eam/fs")
+    elements: dict[str, str] | None = setting(
+        None, help='Each type\'s element, as {A = "Cu", B = "Ni"}, unless types are named after them'
+    )
+
+    def _read(self, type_names: Names) -> tuple[Setfl, NDArray[np.intp]]:
+        """The file, and each type's element in it."""
+        setfl = read_setfl(self.file)
+        known = [element.lower() for element in setfl.elements]
+        wanted = in_type_order("elements", self.elements, type_names) if self.elements else list(type_names)
+        if not self.elements and len(known) == len(wanted) == 1 and not _is_element(wanted[0]):
+            wanted = known
+        if strangers := [name for name in wanted if name.lower() not in known]:
+            raise InputError(
+                f"{self.file} describes {', '.join(setfl.elements)}, and not {', '.join(strangers)}. Give "
+                f'each type\'s element, as in elements = {{{type_names[0]} = "{setfl.elements[0]}"}}.'
+            )
+        return setfl, np.array([known.index(name.lower()) for name in wanted])
+
+    def masses(self, type_names: Names) -> dict[str, float]:
+        setfl, elements = self._read(type_names)
+        return dict(zip(type_names, setfl.masses[elements].tolist(), strict=True))
+
+    def cutoffs(self, type_names: Names) -> Matrix:
+        return np.full((len(type_names),) * 2, read_setfl(self.file).cutoff)
+
+    def energies(self, distances: ArrayLike, type_names: Names = ("A",), units: str = "metal") -> Matrix:
+        """The pair part alone, with the shape (distances, types, types)."""
+        setfl, elements = self._read(type_names)
+        r, length = np.asarray(distances, dtype=np.float64).reshape(-1, 1, 1), setfl.pairs.shape[-1]
+        first = np.add.outer(elements * len(setfl.elements), elements) * length
+        scaled = look_up(_rows(setfl.pairs), first, length - 1, r / setfl.distance_step)[0]
+        return np.where(r < setfl.cutoff, scaled / r, 0.0)
+
+    def piece(self, system: System) -> Piece:
+        if system.units.name != "metal":
+            raise InputError('An EAM file is in eV and Å, so set units = "metal" in [run].')
+        if any(piece.name == self.potential for piece in system.pieces):
+            raise InputError("A run takes one EAM potential. Use a file that holds all the elements.")
+        configuration = system.configuration
+        setfl, of_type = self._read(configuration.type_names)
+        if (configuration.masses == 1).all() and setfl.masses[of_type].max() > 2:
+            masses = self.masses(configuration.type_names)
+            raise InputError(f"Every mass is 1 u. Set the atoms' masses; the EAM file gives {masses}.")
+        used, elements = np.unique(of_type, return_inverse=True)
+        among = np.ix_(used, used)
+        tables = [_rows(part) for part in (setfl.pairs[among], setfl.densities[among], setfl.embedding[used])]
+        if sum(map(len, tables)) > MAX_ROWS:
+            raise InputError(f"The tables in {self.file} need over {MAX_ROWS:,} rows.")
+        radial, embedded = setfl.pairs.shape[-1], setfl.embedding.shape[-1]
+        pair_row = np.add.outer(elements * len(used), elements) * radial
+        given_row = len(tables[0]) + pair_row
+        first_rows = {"pair_row": pair_row, "given_row": given_row, "received_row": given_row.T}
+        return Piece(
+            self.potential,
+            read_source(__file__, "spline.cl", "eam.cl"),
+            values={
+                "cutoff2": setfl.cutoff**2,
+                "per_step": 1 / setfl.distance_step,
+                "last_step": radial - 1,
+                "per_density_step": 1 / setfl.density_step,
+                "last_density_step": embedded - 1,
+            },
+            defines={"one_element": len(used) == 1},
+            arrays={
+                "rows": np.concatenate(tables).ravel(),
+                "embedding_rows": 2 * len(tables[0]) + elements * embedded,
+                "embedding_energy": np.zeros(len(configuration)),
+                "embedding_slope": np.zeros(len(configuration)),
+            },
+            coefficients=first_rows,
+            cutoff=float(setfl.cutoff),
+            checksums={str(self.file): setfl.checksum},
+            gives_laplacian=False,
+        )
+
+
+def _is_element(name: str) -> bool:
+    """Whether a type's name may be a chemical symbol, and not just A or 1."""
+    return name.isalpha() and name != "A" and len(name) <= 2
+
+
+def _rows(values: Values) -> Values:
+    """Slopes come from five-point differences. Published files were fitted with this interpolation."""
+    slopes = np.gradient(values, axis=-1)
+    slopes[..., 2:-2] = (
+        values[..., :-4] - values[..., 4:] + 8 * (values[..., 3:-1] - values[..., 1:-3])
+    ) / 12
+    return cubic_rows(values, slopes).reshape(-1, 4)

@@ -1,0 +1,226 @@
+"""Pair potentials that are formulas: one that the user types, and the built-in ones."""
+
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from femtolab.errors import InputError
+from femtolab.expressions import variables
+from femtolab.plugins.md.interactions.base import (
+    NonNegativePerPair,
+    PerPair,
+    PositivePerPair,
+    in_type_order,
+    pair_matrix,
+)
+from femtolab.plugins.md.interactions.cutoffs import Matrix, Shift
+from femtolab.plugins.md.interactions.formula_text import MAX_PARAMETERS, parse_formula
+from femtolab.plugins.md.interactions.pair import (
+    Names,
+    PairLaw,
+    PairPotential,
+    TruncatedPotential,
+    compiled,
+    shift_setting,
+)
+from femtolab.plugins.md.units import Units
+from femtolab.settings import setting
+
+_COULOMB = {"reduced": 1.0, "metal": 14.399645478}  # e^2 / (4 pi epsilon_0), in eV Å
+_MAX_EXPONENT = 200
+
+
+class Formula(TruncatedPotential, title="Typed formula"):
+    """Any u(r). It is differentiated and compiled into the step kernel."""
+
+    potential: Literal["formula"] = "formula"
+    formula: str = setting(
+        "4 * ((1/r)^12 - (1/r)^6)",
+        help="The energy, in r and the parameters: + - * / ^ exp log sqrt erfc ...",
+    )
+    parameters: dict[str, PerPair] | None = setting(
+        None, help="Numbers or matrices by name, as {a = 1, b = 2.5}", max_length=MAX_PARAMETERS
+    )
+
+    @model_validator(mode="after")
+    def _check_formula(self) -> Self:
+        used = variables(parse_formula(self.formula, self.parameters or {}))
+        if unused := [name for name in self.parameters or {} if name not in used]:
+            raise ValueError(f"the formula does not use: {', '.join(unused)}")
+        return self
+
+    def law(self, type_names: Names, units: Units) -> PairLaw:
+        return compiled(self.formula, type_names, **self.parameters or {})
+
+
+class _BuiltIn(PairPotential):
+    FORMULA: ClassVar[str]  #: in r and the model's fields
+
+    def law(self, type_names: Names, units: Units) -> PairLaw:
+        used = variables(parse_formula(self.FORMULA, type(self).model_fields))
+        return compiled(self.FORMULA, type_names, **{name: value for name, value in self if name in used})
+
+
+def _length(help: str) -> Any:
+    return setting(1.0, help=help, unit="σ")
+
+
+def _energy(help: str = "The energy scale") -> Any:
+    return setting(1.0, help=help, unit="ε")
+
+
+class Mie(_BuiltIn, TruncatedPotential, title="Lennard-Jones m-n"):
+    """u = C epsilon [(sigma / r)^m - (sigma / r)^n], where C makes the well epsilon deep"""
+
+    FORMULA = "m / (m - n) * (m / n)^(n / (m - n)) * epsilon * ((sigma / r)^m - (sigma / r)^n)"
+    potential: Literal["mie"] = "mie"
+    sigma: PositivePerPair = _length("Where the energy crosses zero")
+    epsilon: NonNegativePerPair = _energy("The depth of the well")
+    m: float = setting(12.0, label="m", help="The power of the repulsion", gt=0, le=_MAX_EXPONENT)
+    n: float = setting(6.0, label="n", help="The power of the attraction", gt=0)
+
+    @model_validator(mode="after")
+    def _check_powers(self) -> Self:
+        if self.m <= self.n:
+            raise ValueError("m, the power of the repulsion, must be greater than n")
+        return self
+
+
+class InversePower(_BuiltIn, TruncatedPotential, title="Inverse power"):
+    """u = epsilon (sigma / r)^exponent"""
+
+    FORMULA = "epsilon * (sigma / r)^exponent"
+    potential: Literal["inverse_power"] = "inverse_power"
+    sigma: PositivePerPair = _length("Where the energy is epsilon")
+    epsilon: PerPair = _energy()
+    exponent: float = setting(12.0, help="The power", gt=0, le=_MAX_EXPONENT)
+
+
+class Yukawa(_BuiltIn, TruncatedPotential, title="Yukawa"):
+    """u = epsilon (sigma / r) exp(-r / sigma)"""
+
+    FORMULA = "epsilon * sigma / r * exp(-r / sigma)"
+    potential: Literal["yukawa"] = "yukawa"
+    sigma: PositivePerPair = _length("The screening length")
+    epsilon: PerPair = _energy()
+
+
+class GaussianCore(_BuiltIn, TruncatedPotential, title="Gaussian core"):
+    """u = epsilon exp(-(r / sigma)^2)"""
+
+    FORMULA = "epsilon * exp(-(r / sigma)^2)"
+    potential: Literal["gaussian"] = "gaussian"
+    sigma: PositivePerPair = _length("The width")
+    epsilon: PerPair = _energy("The energy of full overlap")
+
+
+class Exponential(_BuiltIn, TruncatedPotential, title="Exponential"):
+    """u = epsilon exp(-r / sigma)"""
+
+    FORMULA = "epsilon * exp(-r / sigma)"
+    potential: Literal["exponential"] = "exponential"
+    sigma: PositivePerPair = _length("The decay length")
+    epsilon: PerPair = _energy("The energy of full overlap")
+
+
+class Morse(_BuiltIn, TruncatedPotential, title="Morse"):
+    """u = epsilon [(1 - exp(-alpha (r - r0)))^2 - 1]"""
+
+    FORMULA = "epsilon * ((1 - exp(-alpha * (r - r0)))^2 - 1)"
+    potential: Literal["morse"] = "morse"
+    epsilon: NonNegativePerPair = _energy("The depth of the well")
+    alpha: PositivePerPair = setting(6.0, help="The inverse width of the well", unit="1/σ")
+    r0: PositivePerPair = setting(1.0, label="r0", help="Where the well is", unit="σ")
+
+
+class SAAP(_BuiltIn, TruncatedPotential, title="SAAP (noble gases)"):
+    """u = epsilon [a0 exp(a1 x) / x + a2 exp(a3 x) + a4] / (1 + a5 x^6), with x = r / sigma
+
+    The defaults are those of argon, from Deiters and Sadus, J. Chem. Phys. 150 (2019), as gamdpy lists them.
+    """
+
+    FORMULA = (
+        "epsilon * (a0 * exp(a1 * r / sigma) * sigma / r + a2 * exp(a3 * r / sigma) + a4)"
+        " / (1 + a5 * (r / sigma)^6)"
+    )
+    potential: Literal["saap"] = "saap"
+    sigma: PositivePerPair = _length("Where the energy crosses zero")
+    epsilon: NonNegativePerPair = _energy("The depth of the well")
+    a0: PerPair = setting(65214.64725, label="a0", help="The strength of the repulsion")
+    a1: PerPair = setting(-9.452343340, label="a1", help="The decay of the repulsion")
+    a2: PerPair = setting(-19.42488828, label="a2", help="The strength of the second exponential")
+    a3: PerPair = setting(-1.958381959, label="a3", help="The decay of the second exponential")
+    a4: PerPair = setting(-2.379111084, label="a4", help="The strength of the dispersion")
+    a5: NonNegativePerPair = setting(1.051490962, label="a5", help="The damping")
+
+
+class ZBL(TruncatedPotential, title="ZBL (screened nuclei)"):
+    """u = epsilon (sigma / r) times the universal screening function of r / sigma"""
+
+    FORMULA: ClassVar[str] = (
+        "epsilon * sigma / r * (0.18175 * exp(-3.19980 * r / sigma) + 0.50986 * exp(-0.94229 * r / sigma)"
+        " + 0.28022 * exp(-0.40290 * r / sigma) + 0.02817 * exp(-0.20162 * r / sigma))"
+    )
+    potential: Literal["zbl"] = "zbl"
+    sigma: PositivePerPair = _length("The screening length")
+    epsilon: NonNegativePerPair = _energy("The bare Coulomb energy at the screening length")
+    atomic_numbers: dict[str, float] | None = setting(
+        None, help="In metal units these give sigma and epsilon, as {Cu = 29}"
+    )
+
+    @model_validator(mode="after")
+    def _check_numbers(self) -> Self:
+        if self.atomic_numbers and (self.sigma, self.epsilon) != (1, 1):
+            raise ValueError("atomic_numbers give sigma and epsilon, so leave those out")
+        if min((self.atomic_numbers or {}).values(), default=1) <= 0:
+            raise ValueError("atomic_numbers must be positive")
+        return self
+
+    def law(self, type_names: Names, units: Units) -> PairLaw:
+        if not self.atomic_numbers:
+            return compiled(self.FORMULA, type_names, sigma=self.sigma, epsilon=self.epsilon)
+        if units.name != "metal":
+            raise InputError('Atomic numbers give eV and Å, so set units = "metal" in [run].')
+        z = np.array(in_type_order("atomic_numbers", self.atomic_numbers, type_names))
+        sigma = 0.46850 / np.add.outer(z**0.23, z**0.23)
+        epsilon = _COULOMB["metal"] * np.outer(z, z) / sigma
+        return compiled(self.FORMULA, type_names, sigma=sigma, epsilon=epsilon)
+
+
+class Coulomb(TruncatedPotential, title="Coulomb (shifted force)"):
+    """u = q1 q2 / r, cut off with no long-range part. Add it to Lennard-Jones for ions or water."""
+
+    potential: Literal["coulomb"] = "coulomb"
+    shift: Shift = shift_setting("force")
+    charges: dict[str, float] = setting(help="By type, as {A = 1, B = -1}; in e with metal units")
+    dielectric: float = setting(1.0, help="The relative permittivity", gt=0, advanced=True)
+
+    def law(self, type_names: Names, units: Units) -> PairLaw:
+        charges = in_type_order("charges", self.charges, type_names)
+        strength = _COULOMB[units.name] / self.dielectric * np.outer(charges, charges)
+        return compiled("strength / r", type_names, strength=strength)
+
+
+class _SoftSphere(_BuiltIn):
+    sigma: PositivePerPair = _length("Where the spheres touch, and the interaction ends")
+    epsilon: NonNegativePerPair = _energy()
+
+    def cutoffs(self, type_names: Names) -> Matrix:
+        return pair_matrix("sigma", self.sigma, type_names)
+
+
+class HarmonicRepulsion(_SoftSphere, title="Harmonic spheres"):
+    """u = epsilon (1 - r / sigma)^2 / 2 within sigma"""
+
+    FORMULA = "epsilon * (1 - r / sigma)^2 / 2"
+    potential: Literal["harmonic"] = "harmonic"
+
+
+class Hertzian(_SoftSphere, title="Hertzian spheres"):
+    """u = epsilon (1 - r / sigma)^exponent within sigma"""
+
+    # Rounding can put a pair inside the cutoff and yet give it no overlap.
+    FORMULA = "epsilon * max(1 - r / sigma, 1e-20)^exponent"
+    potential: Literal["hertzian"] = "hertzian"
+    exponent: float = setting(2.5, help="2.5 for elastic spheres", gt=1, le=_MAX_EXPONENT)

@@ -1,0 +1,99 @@
+"""Reading a tabulated pair potential: columns of numbers, or the sections of a LAMMPS table file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.interactions.splines import Values, read_lines
+
+_FEWEST_ROWS = 4
+_SECTION_HEAD = re.compile(
+    r"n\s+(\d+)(?:\s+(r|rsq|bitmap)\s+(\S+)\s+(\S+))?(?:\s+fprime\s.*)?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    distances: Values  #: rising
+    energies: Values
+    forces: Values | None
+
+
+def read_tables(path: Path) -> tuple[dict[str, Table], int]:
+    """The tables by keyword, which is empty for plain columns, and the file's checksum."""
+    raw, checksum = read_lines(path)
+    lines = [(n, text) for n, line in enumerate(raw, 1) if (text := line.partition("#")[0].strip(" \t,;"))]
+    heads = [
+        (at, head) for at, (_, text) in enumerate(lines) if at and (head := _SECTION_HEAD.fullmatch(text))
+    ]
+    try:
+        if not heads:
+            return {"": _plain(lines)}, checksum
+        ends = [at - 1 for at, _ in heads[1:]] + [len(lines)]
+        sections = {
+            lines[at - 1][1].split()[0]: _section(head, lines[at + 1 : end])
+            for (at, head), end in zip(heads, ends, strict=True)
+        }
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from None
+    return sections, checksum
+
+
+def _numbers(text: str) -> list[float] | None:
+    text = text.replace('"', "")
+    # Beside another separator, a comma is a decimal sign.
+    if ";" in text or re.search(r"\d,\d\S*\s+[-+\d]", text):
+        text = text.replace(",", ".")
+    try:
+        return [float(word) for word in re.split(r"[\s,;]+", text.strip())]
+    except ValueError:
+        return None
+
+
+def _columns(lines: list[tuple[int, str]], widths: tuple[int, ...], meaning: str) -> Values:
+    rows = [_numbers(text) for _, text in lines]
+    for (number, text), row in zip(lines, rows, strict=True):
+        if row is None or len(row) not in widths or len(row) != len(rows[0] or ()):
+            raise ValueError(f"line {number} should hold {meaning}, but is '{text[:60]}'")
+        if not np.isfinite(row).all():
+            raise ValueError(f"line {number} has a value that is not finite. Begin the table after it")
+    if len(rows) < _FEWEST_ROWS:
+        raise ValueError(f"a table needs at least {_FEWEST_ROWS} rows of {meaning}")
+    return np.array(rows).T
+
+
+def _plain(lines: list[tuple[int, str]]) -> Table:
+    first = next((at for at, (_, text) in enumerate(lines) if len(_numbers(text) or ()) > 1), 0)
+    columns = _columns(lines[first:], (2, 3), "the distance, the energy and, in all rows or none, the force")
+    return _checked(columns[0], columns[1], columns[2] if len(columns) == 3 else None)
+
+
+def _section(head: re.Match[str], lines: list[tuple[int, str]]) -> Table:
+    count, spacing = int(head[1]), (head[2] or "").lower()
+    if spacing == "bitmap":
+        raise ValueError("a BITMAP table is tied to the program that wrote it. Write it with R or RSQ")
+    if len(lines) != count:
+        raise ValueError(f"a section announces {count:,} rows and has {len(lines):,}")
+    _, distances, energies, forces = _columns(lines, (4,), "an index, the distance, the energy and the force")
+    if spacing:  # these limits overrule the column, as they do in LAMMPS
+        power = 2 if spacing == "rsq" else 1
+        distances = np.linspace(float(head[3]) ** power, float(head[4]) ** power, count) ** (1 / power)
+    return _checked(distances, energies, forces)
+
+
+def _checked(distances: Values, energies: Values, forces: Values | None) -> Table:
+    order = np.argsort(distances)
+    table = Table(distances[order], energies[order], None if forces is None else forces[order])
+    if not (table.distances[0] >= 0 and (np.diff(table.distances) > 0).all()):
+        raise ValueError("the distances must all differ, and none can be negative")
+    if table.forces is not None:
+        falls = -np.diff(table.energies)
+        works = (table.forces[1:] + table.forces[:-1]) / 2 * np.diff(table.distances)
+        sizes = abs(falls) + abs(works)
+        telling = sizes > 1e-4 * abs(table.energies[1:])  # elsewhere rounding may rule
+        if telling.any() and np.median(abs(falls - works)[telling] / sizes[telling]) > 0.1:
+            raise ValueError("the forces are not -du/dr of the energies. Check their sign and unit")
+    return table

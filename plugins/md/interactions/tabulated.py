@@ -1,0 +1,103 @@
+"""A pair potential from a file of values."""
+
+import math
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from femtolab.compute import read_source
+from femtolab.errors import InputError
+from femtolab.plugins.md.interactions.base import NonNegativePerPair, pair_matrix
+from femtolab.plugins.md.interactions.cutoffs import Matrix, Shift
+from femtolab.plugins.md.interactions.pair import Names, PairLaw, TruncatedPotential, shift_setting
+from femtolab.plugins.md.interactions.splines import MAX_ROWS, cubic_rows, look_up
+from femtolab.plugins.md.interactions.table_files import Table, read_tables
+from femtolab.plugins.md.units import Units
+from femtolab.settings import setting, suggestion
+
+_RESAMPLED_STEPS = (2**12, 2**16)  # the fewest and the most, for a table whose own are uneven
+
+
+class Tabulated(TruncatedPotential, title="Table"):
+    """Cubics through the energies and forces of a file: plain columns, or a LAMMPS table."""
+
+    potential: Literal["table"] = "table"
+    cutoff: NonNegativePerPair | None = setting(  # type: ignore[assignment]
+        None, help="Where the interaction ends; if empty, where the table does", unit="σ"
+    )
+    shift: Shift = shift_setting("none")
+    file: Path = setting(help="Rows of distance, energy and optionally force; or a LAMMPS table")
+    section: str | tuple[tuple[str, ...], ...] | None = setting(
+        None, help="The keyword in a LAMMPS file with several tables, or a matrix of them over the types"
+    )
+
+    @model_validator(mode="after")
+    def _check_tail(self) -> Self:
+        if self.tail_correction:
+            raise ValueError("a table says nothing of what lies beyond it, so it has no tail correction")
+        return self
+
+    def _read(self, type_names: Names) -> tuple[list[Table], np.ndarray, int]:
+        """The tables in use, the (types, types) indices into them, and the file's checksum."""
+        tables, checksum = read_tables(self.file)
+        count = len(type_names)
+        if self.section is None and len(tables) > 1:
+            raise InputError(f"{self.file} has several tables, so choose a section: {', '.join(tables)}.")
+        wanted = np.array(next(iter(tables)) if self.section is None else self.section, object)
+        if wanted.shape not in ((), (count, count)) or not np.array_equal(wanted, wanted.T):
+            raise InputError(f"section must be one keyword, or a symmetric {count} x {count} matrix of them.")
+        names, places = np.unique(np.broadcast_to(wanted, (count, count)), return_inverse=True)
+        for name in names:
+            if name not in tables:
+                hint = "It holds plain columns." if "" in tables else suggestion(name, tables)
+                raise InputError(f"{self.file} has no section '{name}'. {hint}")
+        return [tables[name] for name in names], places.reshape(count, count), checksum
+
+    def cutoffs(self, type_names: Names) -> Matrix:
+        tables, places, _ = self._read(type_names)
+        starts, ends = (np.array([table.distances[k] for table in tables])[places] for k in (0, -1))
+        cutoff = ends if self.cutoff is None else pair_matrix("cutoff", self.cutoff, type_names)
+        if (outside := (cutoff > ends * (1 + 1e-9)) | (cutoff > 0) & (cutoff <= starts)).any():
+            raise InputError(
+                f"The cutoff {cutoff[outside][0]:g} is outside the table in {self.file}, "
+                f"which goes from {starts[outside][0]:g} to {ends[outside][0]:g}."
+            )
+        return cutoff
+
+    def law(self, type_names: Names, units: Units) -> PairLaw:
+        tables, places, checksum = self._read(type_names)
+        parts = [_rows(table) for table in tables]
+        lengths = np.array([len(part) for part in parts])
+        if lengths.sum() > MAX_ROWS:
+            raise InputError(f"The tables in {self.file} need over {MAX_ROWS:,} rows.")
+        rows, first, last = np.concatenate(parts), (np.cumsum(lengths) - lengths)[places], lengths[places] - 2
+        start, end = (np.array([table.distances[k] for table in tables])[places] for k in (0, -1))
+        per_step = (last + 1) / (end - start)
+
+        def profile(r: Matrix) -> tuple[Matrix, ...]:
+            sample = look_up(rows, first, last, (r - start) * per_step)
+            return tuple(np.where(r >= start, part * per_step**n, math.nan) for n, part in enumerate(sample))
+
+        return PairLaw(
+            read_source(__file__, "spline.cl", "tabulated.cl"),
+            {"table_start": start, "per_step": per_step, "first_row": first, "last_step": last},
+            profile,
+            {"rows": rows.ravel()},
+            {str(self.file): checksum},
+        )
+
+
+def _rows(table: Table) -> Matrix:
+    from scipy.interpolate import CubicHermiteSpline, CubicSpline
+
+    r, span = table.distances, np.ptp(table.distances)
+    if table.forces is None:
+        curve = CubicSpline(r, table.energies)
+    else:
+        curve = CubicHermiteSpline(r, table.energies, -table.forces)
+    even = np.linspace(r[0], r[-1], len(r))
+    if abs(even - r).max() > 1e-3 * span / len(r):
+        even = np.linspace(r[0], r[-1], int(np.clip(2 * span / np.diff(r).min(), *_RESAMPLED_STEPS)) + 1)
+    return cubic_rows(curve(even), curve(even, 1) * span / (len(even) - 1))

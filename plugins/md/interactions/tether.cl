@@ -1,0 +1,15 @@
+// Anchors are fractions of the box's lengths: they follow a box that grows, but not one that tilts.
+
+INLINE void particle_force(const World *w, Particle *p)
+{
+    if (!SELECTED[p->type]) return;
+    const real4 box = load_box(w->control->box);
+    real3 anchor = ((global const real4 *)ANCHORS)[p->id].xyz;
+    if (SHEARED) anchor.x -= anchor.y * box.w / box.x;
+    const real3 fractions = to_fractions(p->at) - anchor;
+    const real3 stretch = along_edges(box, fractions - rint(fractions)), force = -STIFFNESS * stretch;
+    p->force += force;
+    p->energy += R(0.5) * STIFFNESS * dot3(stretch, stretch);
+    p->laplacian += DIMENSIONS * STIFFNESS;
+    add_virial(p, stretch, force);
+}

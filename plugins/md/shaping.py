@@ -1,0 +1,92 @@
+"""Changes to a starting configuration: vacuum around it, slabs of another type, and a spread of sizes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.errors import InputError
+from femtolab.plugins.md.configuration import Configuration, alphabetical
+from femtolab.plugins.md.frame import Box
+from femtolab.plugins.md.interactions.base import Axis, TypeName, axis_index
+from femtolab.plugins.md.molecules import crossing_bonds
+from femtolab.settings import Settings, setting
+
+
+class Slab(Settings):
+    """The particles in a layer get this type. The box is centred on the origin."""
+
+    type: TypeName = setting("W", help="The new type's name", min_length=1, max_length=32)
+    axis: Axis = setting("z", help="The axis across the layer")
+    low: float | None = setting(None, help="Where it begins; if empty, at the box's face", unit="σ")
+    high: float | None = setting(None, help="Where it ends; if empty, at the box's face", unit="σ")
+
+    def holds(self, particles: Configuration) -> NDArray[np.bool_]:
+        axis = axis_index(self.axis, particles.dimensions)
+        places = Box.centred(particles.box.matrix).wrap(particles.positions)[0][:, axis]
+        low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+        inside = (low <= places) & (places < high)
+        if not inside.any():
+            raise InputError(
+                f"The slab of {self.type} from {self.axis} = {low:g} to {high:g} is empty: the particles lie "
+                f"from {places.min():.4g} to {places.max():.4g}."
+            )
+        return inside
+
+
+def rename(particles: Configuration, chosen: NDArray[np.bool_], name: str) -> None:
+    """Types stay in alphabetical order, and one that loses its last particle is dropped."""
+    old = particles.type_names
+    emptied = np.setdiff1d(particles.types[chosen], particles.types[~chosen])
+    names = sorted({name} | {n for index, n in enumerate(old) if index not in emptied}, key=alphabetical)
+    renumbered = np.array([names.index(n if n in names else name) for n in old], np.int32)
+    particles.types = renumbered[particles.types]
+    particles.types[chosen] = names.index(name)
+    particles.type_names = tuple(names)
+
+
+def add_vacuum(particles: Configuration, vacuum: Sequence[float]) -> None:
+    """The particles end up in the middle of the longer box."""
+    dimensions, box = particles.dimensions, particles.box
+    if len(vacuum) < dimensions or any(vacuum[dimensions:]):
+        raise InputError(f"The vacuum {list(vacuum)} needs {dimensions} lengths, one for each dimension.")
+    extra = np.array(vacuum[:dimensions])
+    positions = particles.positions
+    if len(particles.topology.bonds):
+        positions = positions + particles.images @ box.matrix
+        if (crossing_bonds(particles, positions) & (extra > 0)).any():
+            raise InputError("Vacuum would tear the bonds that cross the faces of the box.")
+    else:
+        positions = box.wrap(positions)[0]
+    particles.positions = positions - box.origin - box.matrix.sum(axis=0) / 2
+    particles.images[...] = 0
+    particles.box = Box.centred(box.matrix + np.diag(extra))
+    padded = particles.box.wrap(particles.positions)[1].any(axis=0) & (extra > 0)
+    if padded.any():
+        raise InputError(
+            "Whole molecules reach beyond this vacuum, where they could overlap. Add more of it."
+        )
+
+
+def spread_diameters(particles: Configuration, deviation: float, sizes: str, seed: int) -> None:
+    """Evenly spaced quantiles in a random order, so that every seed has the same sizes. Their mean is 1."""
+    from scipy.optimize import brentq
+    from scipy.special import ndtri
+
+    quantiles = (np.arange(len(particles)) + 0.5) / len(particles)
+
+    def diameters(width: float) -> NDArray[np.float64]:
+        if sizes == "lognormal":
+            values = np.exp(width * ndtri(quantiles))
+        elif sizes == "inverse_cube":
+            values = (1 + quantiles * math.expm1(-2 * width)) ** -0.5
+        else:
+            values = 1 + quantiles * math.expm1(width)
+        return values / values.mean()
+
+    widest = 8.0
+    if diameters(widest).std() <= deviation:
+        raise InputError(f"{len(particles)} particles are too few for a polydispersity of {deviation:g}.")
+    width = brentq(lambda width: diameters(width).std() - deviation, 0, widest)
+    particles.diameters = np.random.default_rng([seed, 3]).permutation(diameters(width))
