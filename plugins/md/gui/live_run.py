@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from femtolab.plugins.md.simulation import Simulation
 
 _BURST_SECONDS = 0.03
-# The part of the run's time that snapshots may take.
-_GPU_SHARE, _CPU_SHARE = 0.03, 0.15
+# The part of the run's time that snapshots may take, and the seconds between them at the least.
+_ON_GPU, _ON_CPU = (0.04, 0.05), (0.15, 0.02)
 _SLOW_STEPS_PER_SECOND = 150
 _SLOW_DOUBLING_SECONDS = 1.5
 _SLOW_SECONDS = 12
@@ -84,21 +84,21 @@ class LiveRun:
 
     def _follow(self, simulation: Simulation, update: Update) -> Iterator[Update]:
         applied, due, meter = None, 0.0, _RateMeter(simulation.step)
-        share = _GPU_SHARE if simulation.device.is_gpu else _CPU_SHARE
+        share, interval = _ON_GPU if simulation.device.is_gpu else _ON_CPU
         with closing(self._bursts(simulation)) as bursts:  # type: ignore[type-var]
             for burst in bursts:
                 scalars, probe, started = burst.scalars, self.probe, time.perf_counter()
                 for name, values in scalars.values.items() if len(scalars) else ():
                     self.history.add(name, scalars.steps, scalars.times, values)
                 is_last = burst.progress.done == burst.progress.total or self.is_pausing()
-                is_due = started >= due and self.wants_frame()
+                is_due = started >= due and (probe is not None or self.wants_frame())
                 for_probe = burst.ends_block and probe is not None and probe.needs_every_block
                 frame = simulation.snapshot() if is_last or is_due or for_probe else None
                 if probe is not None:
                     probe.feed(scalars, frame, burst.ends_block, is_last)
                 if is_due:
                     cost = time.perf_counter() - started
-                    due = started + max(cost / share, _BURST_SECONDS / 2)
+                    due = started + max(cost / share, interval)
                 progress = replace(burst.progress, per_second=meter.rate(simulation.step))
                 newest = update.frame if frame is None else frame
                 update = Update(update.subject, newest, progress, burst.ends_block)

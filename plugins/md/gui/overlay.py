@@ -64,6 +64,11 @@ class Overlay:
         parts = [f"{len(frame):,} particle{'s' * (len(frame) != 1)}", f"step {frame.step:,}"]
         if frame.time is not None:
             parts.append(f"t = {frame.time:,.6g} {self.time_unit}".strip())
+        appearance = self.shot.appearance
+        if appearance.slab_axis in "xyz"[: frame.dimensions] or {*appearance.hidden_types} & {
+            *frame.type_names
+        }:
+            parts.append("some hidden")
         return "  ·  ".join(parts)
 
     def _write(self, painter: QPainter, corner: QPointF, text: str) -> None:

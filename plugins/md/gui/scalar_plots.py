@@ -13,7 +13,7 @@ from femtolab.plugins.md.frame import Reals
 from femtolab.plugins.md.gui.history import History
 from femtolab.plugins.md.gui.noted_plot import NotedPlot, labelled
 
-_TICK_MS = 80  # one plot is redrawn at each, so that input never waits for all three
+_TICK_MS = 80  # one plot's curves are redrawn at each, so that input never waits for all three
 _ENERGIES = {"potential_energy": "potential", "kinetic_energy": "kinetic"}
 
 
@@ -141,12 +141,7 @@ class ScalarPlots(QObject):
 
     def mark(self, frame: int | None) -> None:
         self._frame = frame
-        for plot in self._turn:
-            places = self._places(plot)
-            known = frame is not None and frame < len(places) > 1 and bool(plot.curves)
-            plot.marker.setVisible(known)
-            if known and not plot.marker.moving:
-                plot.marker.setValue(float(places[frame]))
+        self.refresh()
 
     def close(self) -> None:
         self._timer.stop()
@@ -161,13 +156,18 @@ class ScalarPlots(QObject):
 
     def _draw_one(self) -> None:
         has_times = self._frames is None or self._frames[1] is not None
-        for _ in self.by_title:
-            self._turn.append(self._turn.pop(0))
-            if self._turn[-1].show_history(self.history, has_times, self._absent):
+        for plot in self._turn:
+            if plot.show_history(self.history, has_times, self._absent):
+                self._turn = [*(other for other in self._turn if other is not plot), plot]
                 break
         else:
             self._timer.stop()
-        self.mark(self._frame)
+        for plot in self._turn:
+            places, frame = self._places(plot), self._frame
+            known = frame is not None and frame < len(places) > 1 and bool(plot.curves)
+            plot.marker.setVisible(known)
+            if known and not plot.marker.moving:
+                plot.marker.setValue(float(places[frame]))
 
     def _list_others(self) -> None:
         self.others.clear()

@@ -26,6 +26,11 @@ class Subject:
     units: Mapping[str, str] = field(default_factory=dict)
     trajectory: "Trajectory | None" = None
 
+    def is_like(self, other: "Subject") -> bool:
+        """Whether they may well be the same particles."""
+        mine, theirs = self.first, other.first
+        return (mine.positions.shape, mine.type_names) == (theirs.positions.shape, theirs.type_names)
+
     def describe(self, frame: Frame, particle: int) -> str:
         """Everything that is known about one particle."""
         rows = {"Position": (frame.positions, "length"), "Image": (frame.images, "")}

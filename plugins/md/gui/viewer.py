@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QSignalBlocker, Signal
+from PySide6.QtCore import QSignalBlocker, QTimer, Signal
 from PySide6.QtGui import QHideEvent, QImage, QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QMenu, QToolButton, QVBoxLayout, QWidget
 
@@ -27,6 +27,7 @@ from femtolab.plugins.md.rendering.renderer import Picture
 from femtolab.plugins.md.rendering.scene import Appearance
 
 _HINT = "Drag to turn, Shift-drag to move, scroll to zoom, click a particle for its values"
+_BAR_MS = 120  # the colour bar takes as long to draw as the particles, and need not keep their pace
 _LOOKS = {"Along x": (180, 0), "Along y": (-90, 0), "From above": (-90, 90)}
 
 
@@ -92,13 +93,15 @@ class Viewer(QWidget):
         self.selected: int | None = None
         self._wanted: Frame | int = 0
         self._afresh = False
-        self._on_screen = False
+        self._on_screen = self._just_restored = False
         self.canvas = ParticleView()
         self.levels = LevelsControl(LevelSettings())
         self.timeline = Timeline()
         self._easel = _Easel(self.levels.model)
         self.requests = NewestRequest(self)
         self._survey = JobRunner(self)
+        self._bar_timer = QTimer(self, singleShot=True, interval=_BAR_MS)
+        self._bar_timer.timeout.connect(self.levels.refresh)
         self._lay_out()
         self.timeline.pace_by(self.requests)
         self.timeline.add_keys(self.canvas)
@@ -152,13 +155,17 @@ class Viewer(QWidget):
 
     def set_subject(self, subject: Subject, frame: Frame | None = None) -> None:
         """Show another system, on its first frame unless one is given."""
-        self.subject = subject
-        if self.selected is not None and (not self.shown or len(self.shown.frame) != len(subject.first)):
+        before, self.subject = self.subject, subject
+        self._wanted = subject.first if frame is None else frame
+        if before is not None and not self._just_restored and not before.is_like(subject):
+            # These suited the other system, and might hide all of this one.
             self.selected = None
+            self.canvas.camera = self.canvas.camera.replace(zoom=1, pan=(0, 0))
+            self.set_appearance(self.appearance.replace(hidden_types=(), bond_length=0))
+        self._just_restored = False
         with QSignalBlocker(self.timeline):
             self.timeline.set_count(0)
         self.timeline.hide()
-        self._wanted = subject.first if frame is None else frame
         self._start_levels_anew()
 
     def show_frame(self, wanted: Frame | int) -> None:
@@ -209,6 +216,7 @@ class Viewer(QWidget):
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
+        self._just_restored = True
         self.set_appearance(Appearance.from_dict(state.get("appearance", {}), "appearance"))
         self.canvas.set_camera(Camera.from_dict(state.get("camera", {}), "camera"))
         self.levels.restore_state(state.get("levels", {}))
@@ -236,7 +244,8 @@ class Viewer(QWidget):
         self.levels.setVisible(shown.levels is not None)
         if shown.levels is not None:
             self.levels.set_title(title_with_unit(quantity, frame, units))
-            self.levels.refresh()
+            if not self._bar_timer.isActive():
+                self._bar_timer.start()
         card, particle = "", shown.shot.highlighted
         if particle is not None and particle < len(frame):
             card = shown.subject.describe(frame, particle)

@@ -35,6 +35,7 @@ from femtolab.plugins.md.units import UNITS
 log = logging.getLogger(__name__)
 
 STATE_VERSION = 1
+_NOT_IN_FILE = "Not in this file"
 _TEMPERATURE = "integrator.temperature"
 _TEMPERATURE_SLIDER = {"reduced": (0.05, 5.0), "metal": (10.0, 5000.0)}
 
@@ -210,8 +211,10 @@ class Dynamics(Workspace):
             return
         self.form.lock(False)
         self.analysis.run_ended()
-        self.scalars.say("Press Run")
-        if run.path is not None and run.subject is not None:
+        self.scalars.say("Press Run" if self.recorded is None else _NOT_IN_FILE)
+        if run.subject is None and self.recorded is None and self._preview is None:
+            self._show_start()  # the run never began, and had called off this preview
+        elif run.subject is not None and run.path is not None:
             self._open_file(run.path, self.view.timeline.save_state() | {"frame": MAX_FRAMES})
 
     def _enable_controls(self) -> None:
@@ -239,7 +242,7 @@ class Dynamics(Workspace):
         timeline, is_first = self.view.timeline, self._extent is None
         self._extent, timeline.follow_end = extent, not is_first or extent.is_being_written
         self.card.show_file(extent.recorded, extent)
-        self.scalars.set_frames(extent.steps, extent.times, "Not in this file")
+        self.scalars.set_frames(extent.steps, extent.times, _NOT_IN_FILE)
         self.view.frames_arrived(len(extent.steps))
         if is_first:
             if self._timeline_state is not None:

@@ -89,14 +89,12 @@ def test_the_cursor_links_plots_and_frames_both_ways(replay):
     plot = replay.md.plots["Temperature"]
     np.testing.assert_array_equal(replay.curve("Temperature", "temperature", 12)[1], 1.0 + np.arange(12))
     replay.view.timeline.set_frame(3)
-    replay.settle()
-    assert plot.marker.isVisible() and plot.marker.value() == 1.5
+    replay.until(lambda: plot.marker.isVisible() and plot.marker.value() == 1.5)
     plot.grab()
     QTest.mouseClick(
         plot.viewport(), LEFT, pos=plot.mapFromScene(plot.getViewBox().mapViewToScene(QPointF(4.1, 5)))
     )
-    replay.settle()
-    assert (replay.shown.index, plot.marker.value()) == (8, 4.0)
+    replay.until(lambda: (replay.shown.index, plot.marker.value()) == (8, 4.0))
     replay.until(lambda: replay.md.plots["Pressure"].note.text() == "Not in this file")
     replay.md.scalars.others.aboutToShow.emit()
     trigger(replay.md.scalars.others, "volume")
@@ -142,6 +140,8 @@ def test_types_slabs_and_bonds_are_set_in_the_display_tab(replay):
     display.bond_length.setValue(99)
     replay.settle()
     assert "Lower it" in replay.banner
+    click(replay.md.card.close_button)
+    assert len(replay.visible_particles()) > 300  # another system's type A is not hidden
 
 
 def test_a_file_that_grows_is_followed_unless_the_user_looks_elsewhere(user, tmp_path):

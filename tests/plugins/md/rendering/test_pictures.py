@@ -25,7 +25,7 @@ def test_values_are_spread_over_the_colour_map_and_nan_stands_apart(device):
     frame = frame_of([[0, 0], [2, 0], [4, 0]], extras={"charge": np.array([-1.0, 0.2, np.nan])})
     assert hues(frame, device, "charge")[:2] == [2, 0]  # viridis goes from purple to yellow
     assert hues(frame, device, "charge", levels=LevelSettings(mode="locked", low=-1, high=1))[:2] == [2, 1]
-    with pytest.raises(InputError, match="no 'charges'. Did you mean 'charge'"):
+    with pytest.raises(InputError, match=r"no 'charges'\. Did you mean 'charge'"):
         hues(frame, device, "charges")
 
 

@@ -1,0 +1,254 @@
+"""The window's speed: start, replay, and answering input and keeping pace during a live run.
+
+    python -m benchmarks.window [start] [replay] [live] [drawing]
+
+Each part checks what it timed. `drawing` is a live run with its pictures but no window, and needs no Qt.
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from femtolab.folders import cache_folder
+
+FIRST_PICTURE = """
+import os
+from femtolab.gui.main_window import MainWindow
+
+def show(window, show=MainWindow.show):
+    show(window)
+    window.repaint()
+    print("window", flush=True)
+    window.current.view.drawn.connect(lambda shown: (print(len(shown.frame), flush=True), os._exit(0)))
+
+MainWindow.show = show
+from femtolab.cli import main
+main([])
+"""
+
+
+def liquid(cells: int) -> Any:
+    from femtolab.plugins.md import RunSettings
+
+    return RunSettings.from_dict(
+        {
+            "system": {"lattice": "fcc", "cells": [cells] * 3, "density": 0.8442, "temperature": 1.44},
+            "pair": [{"potential": "lj"}],
+            "run": {"timeblocks": 10**6, "steps_per_timeblock": 4096},
+        }
+    )
+
+
+def measure_start(options: argparse.Namespace) -> None:
+    times = []
+    for _ in range(4):  # the first warms the caches
+        started = time.perf_counter()
+        with subprocess.Popen(
+            [sys.executable, "-c", FIRST_PICTURE], stdout=subprocess.PIPE, text=True
+        ) as child:
+            marks = [(line, time.perf_counter() - started) for line in child.stdout]
+        assert [line.strip() for line, _ in marks] == ["window", "2048"], marks
+        times.append([seconds for _, seconds in marks])
+    window, crystal = (statistics.median(column) for column in zip(*times[1:], strict=True))
+    print(f"Warm start: the window after {window:.2f} s, its crystal after {crystal:.2f} s")
+
+
+class Window:
+    """The real main window, with the application's settings for threads and garbage."""
+
+    def __enter__(self) -> "Window":
+        import gc
+
+        from PySide6.QtWidgets import QApplication
+
+        from femtolab.compute import find_device
+        from femtolab.gui.main_window import MainWindow
+        from femtolab.plugin_registry import PluginRegistry
+
+        self.application = QApplication.instance() or QApplication([])
+        self.application.setStyle("Fusion")
+        sys.setswitchinterval(0.001)
+        gc.disable()
+        self.main = MainWindow(PluginRegistry(), find_device())
+        self.main.show()
+        self.md = self.main.show_workspace("md")
+        self.drawn: list[Any] = []
+        self.md.view.drawn.connect(lambda shown: self.drawn.append((shown.frame.step, len(shown.frame))))
+        self.until(lambda: self.md.analysis.view.result)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        assert not self.main.banner.isVisible(), self.main.banner.label.text()
+        self.main.close()
+
+    def wait(self, seconds: float) -> list[float]:
+        """Returns how late, in milliseconds, each tick of a 5 ms timer was: what a click would wait."""
+        from PySide6.QtCore import QEventLoop, Qt, QTimer
+
+        ticks, loop = [time.perf_counter()], QEventLoop()
+        timer = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
+        timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
+        timer.start()
+        timer.timeout.connect(lambda: loop.quit() if ticks[-1] - ticks[0] >= seconds else None)
+        loop.exec()
+        return [1000 * (later - earlier) - 5 for earlier, later in itertools.pairwise(ticks)]
+
+    def until(self, condition: Callable[[], Any]) -> None:
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline, self.main.log_view.toPlainText()
+            self.wait(0.05)
+
+
+def measure_replay(options: argparse.Namespace) -> None:
+    from dataclasses import replace
+
+    import numpy as np
+
+    from femtolab.plugins.md.trajectory.layout import Layout
+    from femtolab.plugins.md.trajectory.writer import Restart, TrajectoryWriter
+
+    with Window() as window:
+        for cells, count in ((10, 4000), (30, 108_000)):
+            path, first = options.folder / f"{count}.h5", liquid(cells).configuration().to_frame()
+            writer = TrajectoryWriter.create(path, first, Layout(elements=("image", "velocity")), metadata={})
+            for step in range(12):
+                shaken = np.random.default_rng(step).normal(first.positions, 0.15)
+                writer.append([replace(first, positions=shaken, step=step, time=float(step))])
+            writer.commit(1, Restart({"none": np.zeros(1)}, {}))
+            writer.close()
+            window.main.open_file(path)
+            view = window.md.view
+            window.until(
+                lambda view=view, count=count: view.timeline.count and len(view.shown.frame) == count
+            )
+            view.timeline.speed_box.setValue(60)
+            for quantity in ("type", "speed"):
+                view.set_appearance(view.appearance.replace(colour_by=quantity))
+                view.timeline.play()
+                window.until(
+                    lambda view=view, quantity=quantity: view.shown.shot.appearance.colour_by == quantity
+                )
+                window.wait(0.5)
+                window.drawn.clear()
+                delays = window.wait(options.seconds)
+                view.timeline.pause()
+                advances = np.diff([step for step, _ in window.drawn]) % 12
+                assert advances.max() == 1
+                assert (view.shown.picture.particles >= 0).mean() > 0.2
+                print(
+                    f"Replay of {count:,} by {quantity}, {view.shown.shot.size}: "
+                    f"{advances.sum() / options.seconds:.0f} frames/s; {_delays(delays)}"
+                )
+
+
+def headless_rate(settings: Any, seconds: float) -> float:
+    from femtolab.plugins.md import Simulation
+
+    marks = []
+    with Simulation.from_settings(settings) as simulation:
+        for _ in simulation.run_bursts():
+            marks.append((time.perf_counter(), simulation.step))
+            if marks[-1][0] - marks[0][0] > 1 + seconds:
+                break
+    first = next(mark for mark in marks if mark[0] - marks[0][0] > 1)
+    return (marks[-1][1] - first[1]) / (marks[-1][0] - first[0])
+
+
+def measure_live(options: argparse.Namespace) -> None:
+    with Window() as window:
+        md = window.md
+        for cells in options.cells:
+            alone = headless_rate(liquid(cells), options.seconds)
+            md.form.set_value(liquid(cells))
+            window.main.toolbar.run.trigger()
+            window.until(lambda: md.job.progress and md.job.progress.done)
+            window.wait(1)
+            window.drawn.clear()
+            first = md.job.progress.done
+            delays = window.wait(options.seconds)
+            rate = (md.job.progress.done - first) / options.seconds
+            assert len(set(window.drawn)) > 1
+            print(
+                f"{_pace(4 * cells**3, rate, alone, len(window.drawn) / options.seconds)}; {_delays(delays)}"
+            )
+            window.main.toolbar.stop.trigger()
+            window.until(lambda: not md.job.active)
+
+
+def measure_drawing(options: argparse.Namespace) -> None:
+    from femtolab.compute import find_device
+    from femtolab.compute.levels import LevelsModel
+    from femtolab.jobs import Job
+    from femtolab.plugins.md.gui.live_run import new_run
+    from femtolab.plugins.md.rendering.painter import Painter, Shot
+
+    device = find_device()
+    painter, shot = Painter(device, LevelsModel()), Shot(size=(620, 470))
+    sys.setswitchinterval(0.001)
+    for cells in options.cells:
+        alone, job = (
+            headless_rate(liquid(cells), options.seconds),
+            Job(new_run(liquid(cells), device, None).updates()),
+        )
+        marks, pictures, frame = [], [], None
+        while not marks or marks[-1][0] - marks[0][0] < 1 + options.seconds:
+            assert not job.finished, job.error
+            time.sleep(0.025)
+            for update in job.take():
+                marks.append((time.perf_counter(), update.progress.done))
+                if update.frame is not frame:
+                    frame, subject = update.frame, update.subject
+                    assert (
+                        painter.paint(frame, subject.first, subject.scale, shot).particles >= 0
+                    ).mean() > 0.2
+                    pictures.append(marks[-1][0])
+        job.cancel()
+        job.wait()
+        first = next(mark for mark in marks if mark[0] - marks[0][0] > 1)
+        seconds = marks[-1][0] - first[0]
+        drawn = sum(moment > first[0] for moment in pictures) / seconds
+        print(_pace(4 * cells**3, (marks[-1][1] - first[1]) / seconds, alone, drawn))
+
+
+def _pace(count: int, rate: float, alone: float, drawn: float) -> str:
+    return f"Live run of {count:,}: {rate:,.0f} steps/s, {rate / alone:.0%} of headless, {drawn:.1f} frames/s"
+
+
+def _delays(delays: list[float]) -> str:
+    return f"input waits {statistics.quantiles(delays, n=100, method='inclusive')[-1]:.0f} ms (99%), {max(delays):.0f} ms (longest)"
+
+
+def main() -> None:
+    parts = {
+        "start": measure_start,
+        "replay": measure_replay,
+        "live": measure_live,
+        "drawing": measure_drawing,
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["start", "replay", "live"])
+    parser.add_argument("--seconds", type=float, default=3, help="of each measurement")
+    parser.add_argument(
+        "--cells", type=int, nargs="+", default=[10, 30], help="fcc cells a side in live runs"
+    )
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        options.folder = Path(folder)
+        programs = cache_folder("programs")
+        os.environ["FEMTOLAB_HOME"] = folder  # no stored session or plan is used or overwritten
+        (cache_folder("") / "programs").symlink_to(programs)
+        for part in options.parts:
+            parts[part](options)
+
+
+if __name__ == "__main__":
+    main()
