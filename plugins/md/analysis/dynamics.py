@@ -175,6 +175,8 @@ class _Displacements(Correlation[Dynamics]):
                 )
             self._axes[0] = False
             self._note("The box is sheared, so motion along x is left out.")
+        if self._unwrapper.is_sheared and self._axes[0]:
+            self._note("The box is sheared, so displacements along x include the flow and have no meaning.")
         if self._settings.remove_drift:
             positions = positions - np.average(positions, axis=0, weights=frame.masses)
         exact = padded(np.take(positions, self._runs.order, axis=0), np.float64, width=3)

@@ -1,6 +1,7 @@
 """Thermodynamic means and fluctuations, with errors from block averaging."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from femtolab.plugins.md.analysis.blocks import Blocks
 from femtolab.plugins.md.analysis.result import Column, Result
 from femtolab.plugins.md.analysis.scalars import ScalarAccumulator
 from femtolab.plugins.md.frame import Integers, Reals
+from femtolab.plugins.md.units import REDUCED, Units
 from femtolab.settings import setting
 
 U, K, W, V, P = "potential_energy", "kinetic_energy", "virial", "volume", "pressure"
@@ -64,6 +66,12 @@ class _Series:
         return dict(zip(self.names, row[: len(self.names)] + self.firsts, strict=True)), covariances
 
 
+def _agree(mean: Mapping[str, float], units: Units, particles: int) -> bool:
+    """Whether the kinetic energy and the temperature imply a possible number of degrees of freedom."""
+    kt = units.boltzmann * mean["temperature"]
+    return kt > 0 and max(1.9, particles / 50) * kt < 2 * mean[K] <= 6.1 * particles * kt
+
+
 class _Means(ScalarAccumulator[Thermo]):
     def __init__(self, settings: Thermo, source: Source) -> None:
         super().__init__(settings, source)
@@ -83,9 +91,8 @@ class _Means(ScalarAccumulator[Thermo]):
         for series in self._series.values():
             ensemble = self._ensemble(series, notes)
             names = list(self._quantities(series, series.blocks.mean, ensemble))
-            values, spreads = series.blocks.estimate(
-                lambda row, s=series, e=ensemble: np.array(list(self._quantities(s, row, e).values()))  # type: ignore[misc]
-            )
+
+            values, spreads = series.blocks.estimate(partial(self._values, series, ensemble))
             means |= zip(names, values.tolist(), strict=True)
             errors |= zip(names, spreads.tolist(), strict=True)
             if slow := [
@@ -116,11 +123,18 @@ class _Means(ScalarAccumulator[Thermo]):
             ensemble = (
                 "npt" if is_volume_free else "nve" if energy_variance < 0.1 * covariance[U, U] else "nvt"
             )
-        if ensemble == "npt" and not {V, P} <= set(mean):
-            notes.append("The heat capacity at constant pressure needs the volume and the pressure.")
+        if ensemble == "npt" and not (self._units and {V, P} <= set(mean)):
+            notes.append("The heat capacity at constant pressure needs volume and pressure in known units.")
+            return None
+
+        if self._units and "temperature" in mean and not _agree(mean, self._units, self._particles or 0):
+            notes.append("The energies are not totals in known units, so there is no heat capacity.")
             return None
         notes.append(f"The heat capacity is that of the {ensemble.upper()} ensemble in equilibrium.")
         return ensemble
+
+    def _values(self, series: _Series, ensemble: str | None, row: Reals) -> Reals:
+        return np.array(list(self._quantities(series, row, ensemble).values()))
 
     def _quantities(self, series: _Series, row: Reals, ensemble: str | None) -> dict[str, float]:
         found, covariance = series.moments(row)
@@ -151,16 +165,19 @@ class _Means(ScalarAccumulator[Thermo]):
         dimensions = self._dimensions or 3
         freedoms = dimensions * (count - 1)
         kt = 2 * mean[K] / freedoms
-        if "temperature" in mean and abs(mean["temperature"] / kt - 1) < 0.4:  # reduced units
-            kt, freedoms = mean["temperature"], round(2 * mean[K] / mean["temperature"])
+        units = self._units or REDUCED
+        if self._units and "temperature" in mean:  # constraints and frozen particles take freedoms
+            kt = units.boltzmann * mean["temperature"]
+            freedoms = round(2 * mean[K] / kt)
         responses = {}
         if ensemble == "nve":  # Lebowitz, Percus and Verlet
             excess = freedoms / 2 / (1 - covariance[K, K] / (freedoms / 2 * kt**2)) - freedoms / 2
         elif ensemble == "npt":
+            pressure = mean[P] / units.pressure
             excess = (
-                covariance[U, U] + 2 * mean[P] * covariance[U, V] + mean[P] ** 2 * covariance[V, V]
+                covariance[U, U] + 2 * pressure * covariance[U, V] + pressure**2 * covariance[V, V]
             ) / kt**2
-            responses["compressibility"] = covariance[V, V] / (kt * mean[V])
+            responses["compressibility"] = covariance[V, V] / (kt * mean[V] * units.pressure)
         else:
             excess = covariance[U, U] / kt**2
         responses["heat_capacity"] = excess / count + dimensions / 2

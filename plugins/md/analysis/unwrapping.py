@@ -29,14 +29,17 @@ class Unwrapper:
             return frame.positions.astype(np.float64)
         if first is None or box is None:
             raise InputError(f"The box comes or goes at step {frame.step}.")
-        self.stretch = np.linalg.solve(first.matrix, box.matrix)
+        # Walls that move, or that only follow the outermost particle, do not carry particles along.
+        periodic = np.array(box.periodic)
+        matrix = np.where(periodic[:, None], box.matrix, first.matrix)
+        centre = np.where(periodic, box.origin, first.origin) + matrix.sum(axis=0) / 2
+        self.stretch = np.linalg.solve(first.matrix, matrix)
         self.is_sheared |= bool(abs(self.stretch[1, 0]) > 1e-6)
-        centre = box.origin + box.matrix.sum(axis=0) / 2
-        if np.array_equal(box.matrix, first.matrix) and frame.images is not None:
+        if np.array_equal(matrix, first.matrix) and frame.images is not None:
             return frame.unwrapped() - centre
-        fractions = (frame.unwrapped() - centre) @ np.linalg.inv(box.matrix)
+        fractions = (frame.unwrapped() - centre) @ np.linalg.inv(matrix)
         if frame.images is None:
-            fractions = self._nearest_to_previous(fractions, np.array(box.periodic))
+            fractions = self._nearest_to_previous(fractions, periodic)
         return fractions @ first.matrix
 
     def _nearest_to_previous(self, fractions: Reals, periodic: Reals) -> Reals:

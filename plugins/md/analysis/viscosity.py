@@ -18,7 +18,7 @@ _SHEAR_PRESSURES = ("pressure_xy", "pressure_xz", "pressure_yz")
 
 
 class GreenKubo(Analysis):
-    """η(t) = V/kT ∫ <Pxy(0) Pxy(t′)> dt′, over the off-diagonal components, in reduced units."""
+    """η(t) = V/kT ∫ <Pxy(0) Pxy(t′)> dt′, averaged over the off-diagonal components."""
 
     name = "viscosity"
     title = "Viscosity (Green–Kubo)"
@@ -119,7 +119,10 @@ class _StressCorrelation(ScalarAccumulator[GreenKubo]):
         lags = min(self._span, waiting)
         sums = _lagged_products(self._waiting, waiting, lags) + (self._segments.mean * done if done else 0)
         correlation = sums / (done + waiting - np.arange(lags))
-        factor = volume / temperatures.mean[0] * self._interval[1]
+        if self._units is None:
+            raise InputError("The viscosity needs reduced units, or a run made by femtolab.")
+        thermal_pressure = self._units.pressure * self._units.boltzmann * temperatures.mean[0] / volume
+        factor = self._interval[1] / thermal_pressure
         viscosity = factor * _running_integral(correlation)
         errors = factor * self._segments.estimate(_running_integral)[1] if done else np.full(lags, np.nan)
         # Past the point where the correlation is lost in noise, the integral only wanders.
@@ -130,12 +133,10 @@ class _StressCorrelation(ScalarAccumulator[GreenKubo]):
             notes.append("The correlation has not decayed by the longest lag, so the viscosity is too low.")
         if correlation[1] < 0.5 * correlation[0]:
             notes.append("The scalars are too far apart to resolve the decay, so the viscosity is too high.")
-        if self._source.units:
-            notes.append("The result assumes reduced units, in which Boltzmann's constant is 1.")
         columns = (
-            Column("time", "Time", times),
-            Column("viscosity", "η", viscosity),
-            Column("error", "Error", errors),
+            Column("time", "Time", times, self._units.labels.get("τ", "")),
+            Column("viscosity", "η", viscosity, self._viscosity_unit),
+            Column("error", "Error", errors, self._viscosity_unit),
             Column("correlation", "Stress correlation", correlation),
         )
         plots = (Plot("Viscosity", "time", ("viscosity",)), Plot("<Pxy(0) Pxy(t)>", "time", ("correlation",)))

@@ -68,7 +68,7 @@ class Trajectory(ABC):
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.observables: Mapping[str, Observable] = {}
-        #: By quantity: length, time, velocity, force, mass, energy. Empty for reduced or unknown units.
+        #: For length, time, velocity, force, mass and each observable. Empty for reduced or unknown units.
         self.units: dict[str, str] = {}
         #: For a femtolab run: its settings, plan and device.
         self.metadata: dict[str, Any] = {}
@@ -191,7 +191,7 @@ class SingleFrame(Trajectory):
 
 def guess_origin(matrix: Reals, positions: Reals) -> Reals:
     """For formats that store no origin: whether these positions fill a centred box or one from zero."""
-    fractions = positions @ np.linalg.pinv(matrix)
+    fractions = positions[np.isfinite(positions).all(axis=1)] @ np.linalg.pinv(matrix)
     is_centred = np.sum(fractions < -0.1) > np.sum(fractions > 0.6)
     return -matrix.sum(axis=0) / 2 if is_centred else np.zeros(len(matrix))
 

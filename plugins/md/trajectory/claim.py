@@ -74,8 +74,7 @@ else:
                 raise in_use(path) from None
 
         def reserve(self, start: int, size: int) -> None:
-            if shutil.disk_usage(self._folder).free < size:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            check_free_space(self._folder, size)
 
         def move(self, source: Path, target: Path) -> "Claim":
             moved = Claim(target)
@@ -85,6 +84,11 @@ else:
 
         def release(self) -> None:
             self._held.close()
+
+
+def check_free_space(folder: Path, size: int) -> None:
+    if shutil.disk_usage(folder).free < size:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def in_use(path: Path) -> InputError:

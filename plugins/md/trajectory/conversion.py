@@ -1,13 +1,14 @@
 """Writing a trajectory in another format."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from femtolab.errors import InputError
+from femtolab.errors import FemtolabError, InputError
 from femtolab.folders import replacing
 from femtolab.jobs import Progress
 from femtolab.plugins.md.trajectory.base import Trajectory
@@ -76,11 +77,15 @@ def convert(
         def status(done: int) -> Conversion:
             return Conversion(Progress(done, len(selection), "frames"), format, tuple(warnings))
 
-        with (
-            replacing(path) as scratch,
-            closing(FORMATS[format](trajectory, selection, scratch, warnings)) as job,
-        ):
-            yield from map(status, job)
+        with replacing(path) as scratch:
+            try:
+                with closing(FORMATS[format](trajectory, selection, scratch, warnings)) as job:
+                    yield from map(status, job)
+            except OSError as error:
+                cause = os.strerror(error.errno) if error.errno else error
+                raise FemtolabError(f"Cannot write {path}: {cause}.") from error
+            except FemtolabError as error:
+                raise type(error)(str(error).replace(str(scratch), str(path))) from error
     yield status(len(selection))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from femtolab.errors import InputError
 from femtolab.plugins.md.frame import Box, Frame, Integers, Reals
 from femtolab.plugins.md.trajectory.base import Trajectory
+from femtolab.plugins.md.trajectory.claim import check_free_space
 from femtolab.plugins.md.trajectory.gamdpy import SCALAR_NAMES, STEP_SIZE
 from femtolab.plugins.md.trajectory.gamdpy_configuration import TYPE_NAMES
 from femtolab.plugins.md.trajectory.layout import TERMS
@@ -36,6 +37,11 @@ class _Blocks:
 
 
 def write_gamdpy(source: Trajectory, frames: Selection, path: Path, warnings: list[str]) -> Iterator[int]:
+
+    sample = frames[0]
+    arrays = 2 + (sample.velocities is not None) * 6 + (sample.forces is not None)  # restarts included
+    # HDF5 does not recover from a failed write. A frame that ends a block is stored twice.
+    check_free_space(path.parent, 2**20 + 2 * len(frames) * arrays * 4 * sample.positions.size)
     with h5py.File(path, "w") as file:
         if len(frames) == 1:
             file.attrs[TYPE_NAMES] = frames[0].type_names

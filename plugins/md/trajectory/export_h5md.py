@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from femtolab.errors import InputError
 from femtolab.plugins.md.frame import Box, Frame, Topology
 from femtolab.plugins.md.trajectory.base import Trajectory
+from femtolab.plugins.md.trajectory.claim import check_free_space
 from femtolab.plugins.md.trajectory.layout import FIELDS, Layout, values_of
 from femtolab.plugins.md.trajectory.writer import TrajectoryWriter
 
@@ -154,8 +155,9 @@ def _write_frames(source: Trajectory, frames: Sequence[Frame], path: Path, surve
 
 def _write_observables(source: Trajectory, path: Path) -> None:
     with h5py.File(path, "r+") as file:
-        previous: h5py.Group | None = None
+        previous: Any = {}
         for name, series in source.observables.items():
+            check_free_space(path.parent, 2**17 + 3 * series.values.nbytes)
             group = file.create_group(f"observables/{name}")
             for key, values, unit in (
                 ("value", series.values, series.unit),
@@ -164,8 +166,8 @@ def _write_observables(source: Trajectory, path: Path) -> None:
             ):
                 if values is None:
                     continue
-                is_shared = key != "value" and previous is not None and key in previous
-                group[key] = previous[key] if is_shared and np.array_equal(previous[key], values) else values  # type: ignore[index]
+                earlier = None if key == "value" else previous.get(key)
+                group[key] = earlier if earlier is not None and np.array_equal(earlier, values) else values
                 if unit:
                     group[key].attrs["unit"] = unit
             previous = group

@@ -87,7 +87,7 @@ def _identify(path: Path) -> Reader | str:
 def _identify_hdf5(path: Path) -> Reader | str:
     view = Hdf5View(path)
     try:
-        if "h5md" in view.file or "particles" in view.file:
+        if "h5md" in view.file:
             return H5mdTrajectory if "particles" in view.file else "an H5MD file with no particles"
         if is_gamdpy(view.file):
             return Gamdpy

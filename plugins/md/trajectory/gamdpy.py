@@ -175,7 +175,7 @@ class _Run:
 
     def _find_configurations(self) -> None:
         if "simbox_initial" in self._file.attrs:
-            raise ValueError("the run ended before its first block did")
+            raise ValueError("it has no whole frame")
         if self._restarts:
             numbers = sorted(self._restarts)
             self._groups = [self._restart(number) for number in numbers]

@@ -101,7 +101,8 @@ class H5mdTrajectory(Trajectory):
         self._particles, self._series = particles, series
         self._times = None if particles.times is None else particles.times[:frames]
         self._steps = particles.steps[:frames]
-        self.units = particles.units
+        self.units = {name: unit for name, (element, _) in series.items() if (unit := element.unit)}
+        self.units |= particles.units
         self.metadata, self.events = record
         self.observables = LazyObservables({name: partial(self._observable, name) for name in series})
         self.warnings = list(particles.warnings)

@@ -125,7 +125,7 @@ def numbered_from_one(numbers: Reals, declared: int = 0) -> tuple[Integers, tupl
 def is_flat(positions: Reals, box: Box) -> bool:
     """LAMMPS writes a 2D system with z = 0 in a thin box around it."""
     thickness = box.matrix[2, 2]
-    is_thin = thickness <= 2 and thickness <= box.lengths[:2].min() / 4 and box.origin[2] < 0
+    is_thin = box.origin[2] < 0 and (thickness == 1 or thickness <= min(2, box.lengths[:2].min() / 4))
     return (
         positions.shape[1] == 3
         and bool(is_thin)

@@ -129,6 +129,8 @@ class TextTrajectory(Trajectory, Generic[H]):
             return False
         except (ValueError, LookupError, OverflowError) as error:
             if not whole:
+                if self._lines.at_end():  # the fault is in the last line
+                    return False
                 raise
             self._warn(f"The file is cut short or damaged after {whole} whole frames: {error}.")
             return False

@@ -18,8 +18,8 @@ def run(tmp_path):
     names = ("potential_energy", "kinetic_energy", "temperature", "pressure_xy")
     scalars = dict(zip(names, np.random.default_rng(0).uniform(1, 2, (4, 41)), strict=True))
     frames = [replace(f, type_names=("=A", "B")) for f in random_frames(range(0, 41, 10), bonded=True)]
-    units = {"length": "nm", "time": "ps"}
-    return record(tmp_path / "run.h5", frames, rows, units=units, shear_rate=rows * 0 + 0.1, **scalars)
+    units, metadata = {"length": "nm", "time": "ps"}, {"settings": {"run": {"units": "metal"}}}
+    return record(tmp_path / "run.h5", frames, rows, metadata, units, shear_rate=rows * 0 + 0.1, **scalars)
 
 
 @pytest.mark.parametrize("name", ANALYSES)

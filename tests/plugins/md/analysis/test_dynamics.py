@@ -95,6 +95,15 @@ def test_a_barostats_scaling_is_not_motion(device):
     assert result_of(Msd(), frames, device)["msd"] == pytest.approx(0, abs=1e-12)
 
 
+def test_walls_that_follow_the_particles_do_not_scale_them(device):
+    walk, types = diffusing([0, 1, 2], 9)[1], np.zeros(9, int)
+    boxes = {step: Box(np.diag(np.ptp(x, axis=0)), x.min(axis=0), (False,) * 3) for step, x in walk.items()}
+    frames = [Frame(x, boxes[step], types, ("A",), step) for step, x in walk.items()]
+    assert result_of(Msd(), frames, device)["msd"][1] == pytest.approx(
+        3 * np.square(walk[2] - walk[0]).mean()
+    )
+
+
 def test_flow_in_a_sheared_box_is_left_out(device):
     frames, walk = diffusing([0, 1, 2])
     sheared = [replace(f, box=Box.centred(f.box.matrix + np.diag([0.7 * f.step, 0], -1))) for f in frames]

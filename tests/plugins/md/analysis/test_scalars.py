@@ -17,8 +17,8 @@ def noise(memory, seed=0, rows=ROWS):
     return lfilter([np.sqrt(1 - memory**2)], [1, -memory], np.random.default_rng(seed).normal(size=rows))
 
 
-def fed(settings, batch=5000, steps=None, **values):
-    accumulator, rows = settings.start(source=Source(particles=N)), len(next(iter(values.values())))
+def fed(settings, batch=5000, steps=None, source=None, **values):
+    accumulator, rows = settings.start(source=source or Source(particles=N)), len(next(iter(values.values())))
     steps = np.arange(rows) * 16 if steps is None else steps
     for start in range(0, rows, batch):
         part = slice(start, start + batch)
@@ -103,6 +103,22 @@ def test_green_kubo_viscosity_of_an_exponential_decay():
     assert abs(found["viscosity"] - 250 * 0.01 * 0.08 * 9.5) < 3 * found["viscosity_error"] < 0.5
     with pytest.raises(InputError, match="evenly spaced"):
         fed(GreenKubo(), steps=np.array([0, 4, 8, 16]), **stresses(4))
+
+
+def test_metal_units_give_the_same_physics():
+    metal, bar, kelvin = Source(settings={"run": {"units": "metal"}}, particles=N), 1.602176634e6, 11604.518
+    random = np.random.default_rng(0)
+    series = stresses(999) | {"pressure": np.full(999, 0.5), "potential_energy": noise(0, rows=999)}
+    series |= {"volume": random.gamma(N, 4, 999), "kinetic_energy": random.gamma(1.5 * N, 2, 999)}
+    scaled = {
+        k: v * (bar if "pressure" in k else kelvin if k == "temperature" else 1) for k, v in series.items()
+    }
+    for settings, name, factor in ((Thermo(), "heat_capacity", 1), (GreenKubo(), "viscosity", bar)):
+        expected = fed(settings, **series).summary[name] * factor
+        assert fed(settings, source=metal, **scaled).summary[name] == pytest.approx(expected)
+    assert "heat_capacity" not in fed(Thermo(), **scaled).summary
+    with pytest.raises(InputError, match="reduced units"):
+        fed(GreenKubo(), source=Source(units={"length": "nm"}), **series)
 
 
 def test_viscosity_under_shear():

@@ -123,7 +123,7 @@ def test_observables_units_and_settings_are_kept(tmp_path):
     with open_trajectory(tmp_path / "out.h5") as trajectory:
         energy = trajectory.observables["energy"]
         assert (energy.values.tolist(), energy.times.tolist(), energy.unit) == ([1, 2], [0, 0.02], "eV")
-        assert trajectory.settings == {"a": 1} and trajectory.units == {"length": "nm", "time": "ps"}
+        assert trajectory.settings == {"a": 1} and trajectory.units == details["units"]
 
 
 def test_a_refused_or_cancelled_conversion_keeps_the_old_output(tmp_path):

@@ -79,7 +79,10 @@ def test_every_finished_block_survives_kills_at_random_times(tmp_path, writers):
         path = tmp_path / f"{trial // 6}.h5"  # so most writers first resume what another left
         writers.start(path)
         wait_for(path.exists)
-        time.sleep(random.uniform(0, 0.08))
+        if trial % 3 == 0:  # the others may be killed while still resuming
+            with open_trajectory(path) as trajectory:
+                wait_for(trajectory.refresh)
+        time.sleep(random.uniform(0, 0.06))
         writers.kill()
         with open_trajectory(path) as trajectory:
             blocks = whole_blocks(trajectory)
