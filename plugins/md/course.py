@@ -62,8 +62,13 @@ class Course:
         course = cls(device, protocol, particles, 0)
         state = State.of(particles, protocol.units, protocol.real)
         systems = course._systems_of_all_stages()
-        for system in systems:
-            check_box(state, system.dimensions, system.cutoff, system.sheared)
+        foreseen = state
+        for leg, system in zip(protocol.legs, systems, strict=True):
+            check_box(foreseen, system.dimensions, system.cutoff, system.sheared)
+            if leg.density is not None:
+                stretch = (particles.density / leg.density) ** (1 / system.dimensions)
+                foreseen = replace(state, box=state.box * stretch)
+                check_box(foreseen, system.dimensions, system.cutoff, system.sheared)
         if plan == ComputePlan():
             plan = remembered_plan(device, systems[-1], protocol.real)
         if plan.rebuild is None and any(system.sheared for system in systems):
