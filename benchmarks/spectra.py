@@ -88,9 +88,8 @@ def time_spectrum(count: int, options: argparse.Namespace) -> None:
     spectrum = synthesizer.compute(calculation)
     per_line = synthesizer.device_bytes / count
     error = error_of(synthesizer, spectrum)
-    print(
-        f"{count:.0e} lines on {spectrum.device}: {spent:.3g} ms, error {error:.1e}, {per_line:.1f} bytes a line"
-    )
+    print(f"{count:.0e} lines on {spectrum.device}")
+    print(f"    {spent:.3g} ms, error {error:.1e}, {per_line:.1f} bytes a line")
     print("   ", ", ".join(f"{stage} {ms:.3g}" for stage, ms in spectrum.stage_ms.items()))
     if error > 1e-3:
         raise SystemExit("The spectrum is wrong.")

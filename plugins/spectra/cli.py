@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer(name="spectra", help="Line-by-line spectra: calculate, fit and download.")
 
-_LINES_HELP = "A line list for each gas, or builtin:CO. Or a .toml file or exported spectrum, whose settings the options change."
+_LINES_HELP = "A line list for each gas, or builtin:CO; or settings to start from: a .toml file or an export."
 Lines = Annotated[list[Path], typer.Argument(help=_LINES_HELP)]
 Start = Annotated[float | None, typer.Option("--from", help="The first wavenumber, in cm-1.")]
 Stop = Annotated[float | None, typer.Option("--to", help="The last wavenumber, in cm-1.")]
@@ -124,9 +124,9 @@ def calc(
         summary |= {"stage_ms": spectrum.stage_ms, "warnings": spectrum.warnings}
         print_json(summary | ({"error": report.error} if report else {}))
     else:
-        print(
-            f"Wrote {output}: {points:,} points from {count:,} lines, on {spectrum.device}. {report or ''}".strip()
-        )
+        print(f"Wrote {output}: {points:,} points from {count:,} lines, on {spectrum.device}.")
+        if report:
+            print(report)
 
 
 @commands.command()

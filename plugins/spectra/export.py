@@ -49,7 +49,7 @@ def _write_hdf5(spectrum: Spectrum, path: Path) -> None:
             path_length=calculation.path_length,
             mole_fraction=[gas.mole_fraction for gas in calculation.gases],
         )
-        for name, unit in {"wavenumber": "cm⁻¹", **UNITS}.items():
+        for name, unit in [("wavenumber", "cm⁻¹"), *UNITS.items()]:
             file.create_dataset(name, data=getattr(spectrum, name)).attrs["unit"] = unit
 
 

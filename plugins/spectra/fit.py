@@ -37,7 +37,8 @@ class Estimate:
         if not 0 < self.uncertainty < math.inf:
             return f"{self.value:.6g} {self.unit}".strip() + " (undetermined)" * (self.uncertainty > 0)
         digits = math.floor(math.log10(abs(self.value) or 1)) - math.floor(math.log10(self.uncertainty)) + 2
-        return f"{self.value:.{max(digits, 2 if abs(self.value) < 1 else 4)}g} ± {self.uncertainty:.2g} {self.unit}".strip()
+        value = f"{self.value:.{min(max(digits, 2 if abs(self.value) < 1 else 4), 9)}g}"
+        return f"{value} ± {self.uncertainty:.2g} {self.unit}".strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,8 @@ class _Model:
         self.warnings: tuple[str, ...] = ()
 
     def calculation(self, vector: np.ndarray) -> Calculation:
-        values = dict(zip(self.conditions, np.exp(vector[: len(self.conditions)]).tolist(), strict=True))
+        # Seven digits are all that the kernels use, and they read better in a form or a file.
+        values = {name: float(f"{math.exp(v):.7g}") for name, v in zip(self.conditions, vector, strict=False)}
         fractions = [
             values.pop(n, g.mole_fraction) for n, g in zip(self._fractions, self._start.gases, strict=True)
         ]

@@ -16,6 +16,7 @@ from femtolab.plugins.spectra.settings import AxisUnit, Quantity
 T = TypeVar("T")
 
 MAX_BYTES = 256 * 2**20
+_LONGEST_PREAMBLE = 5
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
 _COMMENT_MARKS = ("#", "%", "//", "!")
@@ -122,17 +123,26 @@ def _separator_of(row: str) -> str | None:
 
 
 def _find_data(name: str, rows: list[str]) -> tuple[int, str]:
+    """Where the numbers start. A few rows of numbers above the header are an instrument's notes."""
+    found: list[tuple[int, str]] = []
+    after_header = False
     for index, row in enumerate(rows[:2000]):
         if separator := _separator_of(row):
-            return index, separator
+            found = [(index, separator)] if after_header else [*found, (index, separator)]
+            after_header = False
+            if len(found) > _LONGEST_PREAMBLE:
+                break
+        elif not row.lstrip().startswith(_COMMENT_MARKS) and _named(_UNIT_WORDS, row.lower()):
+            after_header = True
+    if found:
+        return found[0]
     raise InputError(f"{name} has no row with two numbers, so it is no spectrum.")
 
 
 def _choose_columns(place: str, width: int, names: list[str], quantity: Quantity | None) -> tuple[int, int]:
-    if width == 2:
-        is_swapped = names and _named(_QUANTITY_WORDS, names[0]) and not _named(_QUANTITY_WORDS, names[1])
-        return (1, 0) if is_swapped else (0, 1)
     kinds = [_named(_QUANTITY_WORDS, name) for name in names]
+    if width == 2:
+        return (1, 0) if kinds and kinds[0] and not kinds[1] else (0, 1)
     xs = [i for i, name in enumerate(names) if _named(_UNIT_WORDS, name) and not kinds[i]]
     ys = [i for i, kind in enumerate(kinds) if kind]
     if len(ys) > 1:
@@ -140,7 +150,7 @@ def _choose_columns(place: str, width: int, names: list[str], quantity: Quantity
     if xs and len(ys) == 1:
         return xs[0], ys[0]
     raise InputError(
-        f"{place}: there are {width} columns, and no header names the axis and the quantity. Keep two columns. "
+        f"{place}: {width} columns, and no header that names the axis and the quantity. Keep two columns. "
         "If commas are both the separator and the decimal mark, save the file with semicolons."
     )
 

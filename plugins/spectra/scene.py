@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -105,7 +103,7 @@ class Stage:
         except (FemtolabError, OSError) as error:
             problems.append(describe(error))
         else:
-            measured = measurement and _as_curve(measurement, wish.quantity)
+            measured = _as_curve(measurement, wish.quantity) if measurement else None
             if measurement and not measured:
                 problems.append(
                     f"{measurement.name} is not drawn: it is {measurement.quantity.replace('_', ' ')}."
@@ -139,47 +137,6 @@ class Stage:
             self._measurement = key, read_measurement(*key[:3])
         return self._measurement[1]
 
-    def with_lines(self, calculation: Calculation, path: Path) -> Iterator[Progress | Calculation]:
-        """A job: the calculation with this file's molecules in it, and a window that shows them."""
-        from femtolab.plugins.spectra.lines.loading import parse
-
-        parsed = yield from parse(path)
-        present = (
-            self._spectrum.lines
-            if self._spectrum and self._spectrum.calculation.gases == calculation.gases
-            else None
-        )
-        # The built-in list, and lists that could not be read, give way.
-        kept = {
-            index: lines.molecule
-            for index, lines in enumerate(present or ())
-            if calculation.gases[index].lines in calculation.files()
-        }
-        order = [*kept, *[None] * sum(name not in kept.values() for name in parsed.molecules)]
-        gases = {index: calculation.gases[index].to_dict() for index in kept}
-        room = 1 - sum(gas["mole_fraction"] for gas in gases.values())
-        added = []
-        for name in parsed.molecules:
-            gas = next((gases[index] for index, molecule in kept.items() if molecule == name), None)
-            if gas is None:
-                gas = {"mole_fraction": min(0.1, max(room, 0) / len(parsed.molecules))}
-                added.append(gas)
-            gas.update(lines=path, molecule=name if len(parsed.molecules) > 1 else None, isotopologues=None)
-        layers = [
-            layer.replace(
-                mole_fractions=layer.mole_fractions
-                and [0 if i is None else layer.mole_fractions[i] for i in order]
-            )
-            for layer in calculation.layers
-        ]
-        lines = parsed.read(parsed.molecules[0])
-        window, strongest = calculation.window, float(lines.wavenumber[lines.intensity.argmax()])
-        low, high = float(lines.wavenumber[0]), float(lines.wavenumber[-1])
-        if not window.start <= strongest <= window.stop or high - low < 0.5 * (window.stop - window.start):
-            start, stop = math.floor(max(low, strongest - 150)), math.floor(min(high, strongest + 150)) + 1
-            window = window.replace(start=start, stop=stop, step=0.004)
-        yield calculation.replace(gases=[*gases.values(), *added], layers=layers, window=window)
-
 
 def _as_curve(measurement: Measurement, quantity: Quantity) -> Curve | None:
     """Absorbance, transmittance and emissivity are one measurement seen three ways."""
@@ -200,7 +157,8 @@ def summary_of(spectrum: Spectrum) -> str:
     gases = (
         f"{gas.mole_fraction:.3g} {s.molecule}" for gas, s in zip(settings.gases, spectrum.lines, strict=True)
     )
-    return f"{settings.temperature:.4g} K, {settings.pressure:.3g} bar, {settings.path_length:.3g} cm, {', '.join(gases)}"
+    conditions = f"{settings.temperature:.4g} K, {settings.pressure:.3g} bar, {settings.path_length:.3g} cm"
+    return ", ".join([conditions, *gases])
 
 
 def name_line(spectrum: Spectrum, low: float, high: float) -> str:
@@ -234,21 +192,3 @@ def envelope(
     falling = y[starts] > y[np.r_[starts[1:], len(y)] - 1]
     extremes[falling] = extremes[falling, ::-1]
     return np.repeat(x[starts], 2), extremes.ravel()
-
-
-def script_for(calculation: Calculation, quantity: Quantity, measured: FitSettings) -> str:
-    from pprint import pformat
-
-    def literal(settings: Calculation | FitSettings) -> str:
-        return f"{type(settings).__name__}.from_dict(\n{pformat(settings.to_dict(), sort_dicts=False)}\n)"
-
-    script = (
-        "from femtolab.jobs import finish\n" * bool(measured.file)
-        + f"from femtolab.plugins.spectra import Calculation, {'FitSettings, ' * bool(measured.file)}Synthesizer"
-        + f"{', fit_spectrum' * bool(measured.file)}\n\ncalculation = {literal(calculation)}\n"
-        + "synthesizer = Synthesizer()\nspectrum = synthesizer.compute(calculation)\n"
-        + f"print(spectrum.wavenumber, spectrum.{quantity})\n"
-    )
-    if measured.file:
-        script += f"\nmeasured = {literal(measured)}\nfit = finish(fit_spectrum(calculation, measured, synthesizer))\nprint(fit)\n"
-    return script

@@ -213,14 +213,14 @@ def _warnings(
     warnings = []
     if widened := [section.narrowest for layer in sections for section in layer if section.is_widened]:
         warnings.append(
-            f"The step of {window.step:g} cm⁻¹ is too coarse for the narrowest lines, which are widened to keep "
-            f"their area. A step of {good_step(max(min(widened), 2e-9)):g} cm⁻¹ resolves them."
+            f"The step of {window.step:g} cm⁻¹ is too coarse for the narrowest lines, which are widened "
+            f"to keep their area. A step of {good_step(max(min(widened), 2e-9)):g} cm⁻¹ resolves them."
         )
     for lines in lists:
         low, high = lines.wavenumber[0], lines.wavenumber[-1]
         if high < window.start or low > window.stop:
             warnings.append(
-                f"The lines of {lines.molecule} lie from {low:g} to {high:g} cm⁻¹, so only their wings reach the window."
+                f"The lines of {lines.molecule} lie from {low:g} to {high:g} cm⁻¹, outside the window."
             )
     return tuple(warnings)
 

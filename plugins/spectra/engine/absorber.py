@@ -60,7 +60,7 @@ class Absorber:
     def cross_section(self, request: Request) -> Generator[Progress, None, CrossSection]:
         conditions, whole, cut = request.conditions, request.grid, request.wing_cut
         launcher, with_wings = self._launcher, cut is None
-        values = np.empty(whole.points, np.float32)
+        values = launcher.results.empty(whole.points)
         narrowest, is_widened = math.inf, False
         is_direct = request.accuracy == "exact" or (
             cut is not None and self._profiles(request, whole) <= _SHARP_CUT_PROFILES

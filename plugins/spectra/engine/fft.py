@@ -1,5 +1,7 @@
 """Batched forward transforms of complex64 rows on the device."""
 
+from typing import Any
+
 import numpy as np
 import pyopencl as cl
 
@@ -43,12 +45,14 @@ class ScipyFft:
     def __call__(
         self, data: cl.Buffer, spare: cl.Buffer, size: int, rows: int
     ) -> tuple[cl.Buffer, cl.Buffer]:
-        queue, access = self._launcher.queue, cl.map_flags.READ | cl.map_flags.WRITE
-        view, mapped = cl.enqueue_map_buffer(queue, data, access, 0, (rows, size), np.complex64)
+        queue = self._launcher.queue
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        mapping: Any = cl.enqueue_map_buffer(queue, data, access, 0, (rows, size), np.dtype(np.complex64))
+        view, mapped = mapping
         result = self._fft(view, overwrite_x=True, workers=self._launcher.device.cl.max_compute_units)
         if not np.may_share_memory(result, view):
             view[...] = result
-        self._launcher.note(mapped, view.base.release(queue))  # type: ignore[union-attr]
+        self._launcher.note(mapped, view.base.release(queue))
         return data, spare
 
 

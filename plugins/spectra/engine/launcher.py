@@ -7,6 +7,7 @@ import pyopencl as cl
 
 from femtolab.compute import Device
 from femtolab.errors import DeviceError
+from femtolab.plugins.spectra.engine.pinned import PinnedArrays
 
 
 def allocate(device: Device, size: int) -> cl.Buffer:
@@ -31,6 +32,7 @@ class Launcher:
         self.device = device
         self._queues = {timed: device.new_queue(profiling=timed) for timed in (False, True)}
         self._is_timed = False
+        self.results = PinnedArrays(self.queue)
         #: What is enqueued counts towards this stage.
         self.stage = ""
         self._buffers: dict[str, tuple[cl.Buffer, int]] = {}
@@ -91,7 +93,5 @@ class Launcher:
         events, self._events = self._events, []
         spent: dict[str, float] = {}
         for stage, first, last in events if self._is_timed else ():
-            end = last.get_profiling_info(cl.profiling_info.END)
-            start = first.get_profiling_info(cl.profiling_info.START)
-            spent[stage] = spent.get(stage, 0.0) + 1e-6 * (end - start)
+            spent[stage] = spent.get(stage, 0.0) + 1e-6 * (last.profile.end - first.profile.start)
         return spent

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QHBoxLayout, QPushButton, QSizePolicy, QVBoxLayout
 from femtolab.gui import theme
 from femtolab.gui.form import SettingsForm, SettingsPanel
 from femtolab.gui.form.groups import Fold
+from femtolab.plugins.spectra.gui.buttons import button
 from femtolab.plugins.spectra.presets import PRESETS
 from femtolab.plugins.spectra.settings import Calculation, FitSettings, HitranQuery
 
@@ -29,18 +30,14 @@ class SpectraPanel(SettingsPanel[Calculation]):
         self.download_fold = Fold("Download from HITRAN", _stacked(self.query_form, self.download_button))
         self.add_below(self.download_fold)
 
-        self.fit_button = QPushButton("Fit", toolTip="Fit the conditions to the measured spectrum")
-        self.check_button = QPushButton(
-            "Check accuracy", toolTip="Compare with a direct sum of Voigt profiles"
-        )
-        self.tune_button = QPushButton(
-            "Tune", toolTip="Find the fastest kernels for this spectrum and device"
-        )
+        self.fit_button = button("Fit", "Fit the conditions to the measured spectrum")
+        self.check_button = button("Check accuracy", "Compare with a direct sum of Voigt profiles")
+        self.tune_button = button("Tune", "Find the fastest kernels for this spectrum and device")
         buttons = QWidget()
         row = QHBoxLayout(buttons)
         row.setContentsMargins(0, 0, 6, 0)
-        for button in (self.fit_button, self.check_button, self.tune_button):
-            row.addWidget(button)
+        for control in (self.fit_button, self.check_button, self.tune_button):
+            row.addWidget(control)
         self.add_footer(buttons)
 
 

@@ -1,10 +1,15 @@
 """A plot of curves over wavenumber that draws no more points than the screen can show."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pyqtgraph as pg
 from numpy.typing import ArrayLike
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QColor
 
+from femtolab.compute.levels import Levels
+from femtolab.gui.levels import apply_to_y_axis
 from femtolab.gui.live_plot import LivePlot
 from femtolab.plugins.spectra.quantities import AXIS_LABELS, convert_axis
 from femtolab.plugins.spectra.scene import Curve, envelope
@@ -14,15 +19,24 @@ _COLUMNS = 1600
 _AXIS_WIDTH = 74
 
 
+class Style(NamedTuple):
+    colour: QColor
+    height: int  #: higher curves cover lower ones
+
+
 class SpectrumPlot(LivePlot):
+    #: It holds only the visible points, so its owner has to say what "Show everything" means.
+    wants_everything = Signal()
+
     def __init__(self, y_label: str, legend: bool = True) -> None:
         super().__init__(AXIS_LABELS["cm-1"], y_label, legend)
         self.unit: AxisUnit = "cm-1"
         self._whole: dict[str, Curve] = {}
-        self._styles: dict[str, dict[str, Any]] = {}
+        self._styles: dict[str, Style] = {}
         self.getAxis("left").setWidth(_AXIS_WIDTH)  # so that stacked plots line up
         self.setMouseEnabled(x=True, y=False)
         self.hideButtons()
+        self.enableAutoRange = self.wants_everything.emit  # PlotWidget binds it on the instance
         self.getViewBox().sigXRangeChanged.connect(self._redraw)
 
     @property
@@ -34,6 +48,13 @@ class SpectrumPlot(LivePlot):
         self.set_labels(AXIS_LABELS[unit], self.labels[1])
         self.plotItem.setLogMode(x=logarithmic)
         self._redraw()
+
+    def set_levels(self, levels: Levels) -> None:
+        box = self.getViewBox()
+        zoom = box.viewRange()[0]
+        apply_to_y_axis(self, levels)
+        if box.autoRangeEnabled()[0]:  # pyqtgraph turns it on with every change of scale
+            box.setXRange(*zoom, padding=0)
 
     def wavenumbers_at(self, positions: ArrayLike) -> np.ndarray:
         """From the view's own coordinates."""
@@ -51,8 +72,8 @@ class SpectrumPlot(LivePlot):
         ends = np.sort(convert_axis((low, high), self.unit))
         self.setXRange(*(np.log10(ends) if self.is_x_logarithmic else ends).tolist(), padding=0)
 
-    def show_curves(self, curves: list[tuple[Curve, dict[str, Any]]]) -> None:
-        """Replace everything. Each curve comes with its pyqtgraph style."""
+    def show_curves(self, curves: list[tuple[Curve, Style]]) -> None:
+        """Replace everything."""
         self._whole = {curve.name: curve for curve, _ in curves}
         self._styles = {curve.name: style for curve, style in curves}
         for name in self.curves.keys() - self._whole.keys():
@@ -70,10 +91,12 @@ class SpectrumPlot(LivePlot):
         return columns
 
     def _redraw(self) -> None:
-        edges = np.sort(self.wavenumbers_at(np.linspace(*self.getViewBox().viewRange()[0], _COLUMNS)))
+        left, right = self.getViewBox().viewRange()[0]
+        edges = np.sort(self.wavenumbers_at(np.linspace(left, right, _COLUMNS)))
         for name, curve in self._whole.items():
             part = curve.within(edges[0], edges[-1])
             x, y = curve.wavenumber[part], curve.values[part]
             if len(x) > 2 * _COLUMNS:
                 x, y = envelope(x, y, edges)
-            self.set_curve(name, convert_axis(x, self.unit), y, **self._styles[name])
+            colour, height = self._styles[name]
+            self.set_curve(name, convert_axis(x, self.unit), y, pen=pg.mkPen(colour)).setZValue(height)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtWidgets import (
     QCheckBox,
@@ -17,8 +16,9 @@ from PySide6.QtWidgets import (
 )
 
 from femtolab.gui import theme
-from femtolab.gui.levels import LevelsControl, apply_to_y_axis
-from femtolab.plugins.spectra.gui.plot import SpectrumPlot
+from femtolab.gui.levels import LevelsControl
+from femtolab.plugins.spectra.gui.buttons import button
+from femtolab.plugins.spectra.gui.plot import SpectrumPlot, Style
 from femtolab.plugins.spectra.quantities import AXIS_LABELS, UNITS, label_of
 from femtolab.plugins.spectra.scene import Curve, Scene, name_line
 from femtolab.plugins.spectra.settings import Quantity
@@ -41,10 +41,10 @@ class SpectrumView(QWidget):
         for unit, label in AXIS_LABELS.items():
             self.unit_box.addItem(label, unit)
         self.log_x_box = QCheckBox("Log x")
-        self.whole_button = QPushButton("Whole window", toolTip="Undo the zoom")
-        self.pin_button = QPushButton("Pin", toolTip="Keep this curve, to compare others with it")
-        self.unpin_button = QPushButton("Unpin all", enabled=False)  # type: ignore[call-overload]
-        self.export_button = QPushButton("Export…", toolTip="Save every quantity and all conditions")
+        self.whole_button = button("Whole window", "Undo the zoom")
+        self.pin_button = button("Pin", "Keep this curve, to compare others with it")
+        self.unpin_button = button("Unpin all", "Remove the pinned curves")
+        self.export_button = button("Export…", "Save every quantity and all conditions")
         self.plot = SpectrumPlot(label_of(self.quantity))
         self.residual_plot = SpectrumPlot("Residual", legend=False)
         self.residual_plot.hide()
@@ -61,7 +61,8 @@ class SpectrumView(QWidget):
         self.whole_button.clicked.connect(self._show_whole)
         self.levels.changed.connect(self.needs_scene)
         self.plot.getViewBox().sigXRangeChanged.connect(self._follow_range)
-        self.plot.getViewBox().sigStateChanged.connect(self._refuse_auto_range)
+        self.plot.wants_everything.connect(self._show_whole)
+        self.residual_plot.wants_everything.connect(self._show_whole)
         self.plot.scene().sigMouseMoved.connect(self._name_line)
         self.residual_plot.setMouseEnabled(x=False, y=False)
 
@@ -82,28 +83,25 @@ class SpectrumView(QWidget):
         """`fitted` is a fit's model at the measured points; the residual is then that of the fit."""
         self.scene = scene
         self.plot.set_labels(self.plot.labels[0], label_of(scene.wish.quantity))
-        curves = [(curve, _pen(2 + index % 6)) for index, curve in enumerate(scene.pinned)]
+        curves = [(scene.curve, _style(0, height=1))] if scene.curve else []
+        curves += [(curve, _style(2 + index % 5)) for index, curve in enumerate(scene.pinned)]
         residual = scene.residual
         if scene.measured:
-            curves.append((scene.measured, {"pen": pg.mkPen(theme.SERIES_COLOURS[-1])}))
+            curves.append((scene.measured, _style(-1)))
             if fitted and len(fitted.values) == len(scene.measured.values):
-                curves.append((fitted, _pen(1)))
+                curves.append((fitted, _style(1, height=2)))
                 residual = Curve("Measured − fit", fitted.wavenumber, scene.measured.values - fitted.values)
-        self.plot.show_curves([(scene.curve, _pen(0)), *curves] if scene.curve else curves)
-        for name, item in self.plot.curves.items():
-            item.setZValue(
-                2 if fitted and name == fitted.name else 1 if scene.curve and name == scene.curve.name else 0
-            )
+        self.plot.show_curves(curves)
         self.levels.refresh()
-        apply_to_y_axis(self.plot, self.levels.model.levels)
+        self.plot.set_levels(self.levels.model.levels)
         self.residual_plot.setVisible(residual is not None)
-        self.residual_plot.show_curves([(residual, _pen(5))] if residual else [])
-        self.residual_plot.enableAutoRange(axis="y")
+        self.residual_plot.show_curves([(residual, _style(5))] if residual else [])
+        self.residual_plot.getViewBox().enableAutoRange(axis="y")
         self.say(
             [*scene.problems, *(scene.spectrum.warnings if scene.spectrum else ())], bool(scene.problems)
         )
-        for button in (self.pin_button, self.export_button):
-            button.setEnabled(scene.spectrum is not None)
+        for control in (self.pin_button, self.export_button):
+            control.setEnabled(scene.spectrum is not None)
 
     def say(self, messages: list[str], is_error: bool = False) -> None:
         tint = "213, 60, 40" if is_error else "230, 159, 0"
@@ -178,14 +176,6 @@ class SpectrumView(QWidget):
         self.residual_plot.setXRange(*self.plot.getViewBox().viewRange()[0], padding=0)
         self.needs_scene.emit()
 
-    def _refuse_auto_range(self) -> None:
-        """The plot holds only the visible points, so "everything" has to mean the window."""
-        box = self.plot.getViewBox()
-        if self._window and any(box.autoRangeEnabled()):
-            box.disableAutoRange()
-            self._show_whole()
-            self.needs_scene.emit()
-
     def _name_line(self, position: QPointF) -> None:
         box, name = self.plot.getViewBox(), ""
         if self.scene and self.scene.spectrum and box.sceneBoundingRect().contains(position):
@@ -194,5 +184,5 @@ class SpectrumView(QWidget):
         self.hover.setText(name or _HOVER_HINT)
 
 
-def _pen(index: int) -> dict[str, Any]:
-    return {"pen": pg.mkPen(theme.series_colour(index))}
+def _style(colour: int, height: int = 0) -> Style:
+    return Style(theme.series_colour(colour), height)

@@ -17,7 +17,9 @@ from femtolab.plugins.spectra.gui.live import LiveScenes
 from femtolab.plugins.spectra.gui.panel import Details, SpectraPanel
 from femtolab.plugins.spectra.gui.view import SpectrumView
 from femtolab.plugins.spectra.measured import Measurement, read_measurement
-from femtolab.plugins.spectra.scene import Curve, Pin, Scene, Stage, Wish, script_for
+from femtolab.plugins.spectra.opening import covering, with_lines
+from femtolab.plugins.spectra.scene import Curve, Pin, Scene, Stage, Wish
+from femtolab.plugins.spectra.script import script_for
 from femtolab.plugins.spectra.settings import Calculation, FitSettings, HitranQuery
 
 if TYPE_CHECKING:
@@ -197,7 +199,6 @@ class SpectraWorkspace(Workspace):
             self.details.outcome.setText("\n".join([str(fit), *fit.warnings]))
             self.view.set_quantity(fit.measurement.quantity)
             self.panel.form.set_value(fit.calculation)
-            self._set_fitting(True)  # the form has made new editors
 
     def _set_fitting(self, is_fitting: bool) -> None:
         self._is_fitting = is_fitting
@@ -252,21 +253,14 @@ class SpectraWorkspace(Workspace):
             self.open_lines(path)
 
     def open_lines(self, path: Path) -> None:
-        self._start(self._stage.with_lines(self.panel.form.last_valid, path), self.panel.form.set_value)
+        calculation, shown = self.panel.form.last_valid, self.spectrum
+        is_shown = shown is not None and shown.calculation.gases == calculation.gases
+        molecules = [lines.molecule for lines in shown.lines] if shown and is_shown else []
+        self._start(with_lines(calculation, molecules, path), self.panel.form.set_value)
 
     def _frame_measurement(self, measurement: Measurement) -> None:
-        calculation = self.panel.form.last_valid
-        window, low, high = calculation.window, *measurement.wavenumber[[0, -1]].tolist()
-        if low < window.start or high > window.stop:
-            room = 0.05 * (high - low)
-            window = window.replace(
-                start=round(max(low - room, 0), 4),
-                stop=round(high + room, 4),
-                step=min(window.step, float(f"{room / 50:.0e}")),
-            )
-            self.panel.form.set_value(calculation.replace(window=window))
+        self.panel.form.set_value(covering(self.panel.form.last_valid, measurement))
         self.view.set_quantity(measurement.quantity)
-        self.view.plot.show_range(low, high)
 
     def files(self) -> list[Path]:
         calculations = [self.panel.form.last_valid, *(pin.calculation for pin in self.pins)]

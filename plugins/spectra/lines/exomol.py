@@ -54,7 +54,7 @@ def _tables(path: Path, columns: Sequence[int]) -> Iterator[tuple[np.ndarray, li
         except ValueError:
             bad = next((i for i, row in enumerate(rows) if not _has_numbers(row, columns)), 0)
             raise InputError(
-                f"{path.name}, line {lines_before + bad + 1:,}: the row must start with {max(columns) + 1} numbers."
+                f"{path.name}, line {lines_before + bad + 1:,}: it must start with {len(columns)} numbers."
             ) from None
         yield table, rows, lines_before, text.bytes_read
         lines_before += len(rows)
@@ -76,7 +76,7 @@ def _whole_table(path: Path, columns: Sequence[int]) -> np.ndarray:
 
 
 class _BroadeningTable:
-    """Widths and exponents by J″ (code a0), by J″ and J′ (a1) or by |m| (m0). The last row holds beyond it."""
+    """Widths and exponents by J″ (code a0), J″ and J′ (a1) or |m| (m0). The last row holds beyond it."""
 
     def __init__(self, path: Path) -> None:
         self._rows: dict[str, dict[tuple[float, ...], tuple[float, float]]] = {"a0": {}, "a1": {}, "m0": {}}

@@ -121,7 +121,8 @@ def _split(text: Text, layout: RowLayout, lines_before: int) -> _Rows:
             numbers = np.arange(len(table)) + lines_before + 1
             return _Rows(table[:, :width], [], numbers, lines_before + len(table))
 
-    rows, tails, kept = [], [], []
+    rows: list[bytes] = []
+    tails, kept = [], []
     number = lines_before
     for number, row in enumerate(data.splitlines(), start=lines_before + 1):
         start = row.lstrip()[:1]

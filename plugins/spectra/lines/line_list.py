@@ -49,13 +49,12 @@ class Isotopologue:
                 f"and the temperature is {temperature:g} K."
             )
         above = bisect_left(xs, temperature)
-        nearest = range(max(above - 2, 0), min(max(above + 2, 3), len(xs)))
-        total = 0.0
-        for i in nearest:
-            term = ys[i]
-            for j in nearest:
-                if j != i:
-                    term *= (temperature - xs[j]) / (xs[i] - xs[j])
+        nearest = slice(max(above - 2, 0), max(above + 2, 3))
+        total, nodes = 0.0, xs[nearest]
+        for x, term in zip(nodes, ys[nearest], strict=True):
+            for other in nodes:
+                if other != x:
+                    term *= (temperature - other) / (x - other)
             total += term
         return max(total, ys[max(above - 1, 0)])  # a parabola can dip below a steep table's start
 

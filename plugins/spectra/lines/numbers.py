@@ -12,6 +12,7 @@ def parse_numbers(characters: np.ndarray) -> np.ndarray:
     The exponent's letter may be E or D in either case, or missing as in 2.700-164.
     """
     rows = characters.shape[1]
+    mantissa: np.ndarray
     mantissa, power = (
         np.zeros(rows, np.uint32 if len(characters) < 10 else np.float64),
         np.zeros(rows, np.float32),

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import constants
 from scipy.special import voigt_profile
 
-from femtolab.plugins.spectra import Broadening, Isotopologue, LineList
+from femtolab.plugins.spectra import Broadening, Calculation, Isotopologue, LineList
 
 C2 = 100 * constants.h * constants.c / constants.k
 TEMPERATURES = np.arange(10.0, 5001, 10)
@@ -106,7 +106,8 @@ def par_text(lines, molecule=5):
     quanta = f"{'0 0 0 11':>15}{'0 0 0 01':>15}{'':15}{'R 12e':>10}{'':5}"
     rows = zip(*(column.tolist() for column in (*columns, air.exponent, air.shift)), strict=True)
     return "".join(
-        f"{molecule:2}{'?1234567890AB'[iso]}{nu:12.6f}{s:10.3E} 1.000E+00{_short(air, 4, 5)}{own:5.3f}{energy:10.4f}"
+        f"{molecule:2}{'?1234567890AB'[iso]}{nu:12.6f}{s:10.3E} 1.000E+00"
+        f"{_short(air, 4, 5)}{own:5.3f}{energy:10.4f}"
         f"{_short(n, 2, 4)}{_short(shift, 6, 8)}{quanta}366663 2 2 2 2 1 6    25.0   23.0\n"
         for iso, nu, s, air, own, energy, n, shift in rows
     )
@@ -115,3 +116,10 @@ def par_text(lines, molecule=5):
 def _short(value, decimals, width):
     text = f"{value:{width}.{decimals}f}"
     return text if len(text) == width else text.replace("0.", ".", 1)
+
+
+def calculation_for(start, stop, step, mole_fraction=0.1, lines="a", **settings):
+    gas = {"lines": lines, "mole_fraction": mole_fraction}
+    return Calculation.from_dict(
+        {"gases": [gas], "window": {"start": start, "stop": stop, "step": step}} | settings
+    )

@@ -1,0 +1,31 @@
+"""A Python script that gives what the window shows."""
+
+from pprint import pformat
+from textwrap import indent
+
+from femtolab.plugins.spectra.settings import Calculation, FitSettings, Quantity
+from femtolab.settings import Settings
+
+_CALCULATION = """\
+from femtolab.plugins import spectra
+
+calculation = {calculation}
+synthesizer = spectra.Synthesizer()
+spectrum = synthesizer.compute(calculation)
+print(spectrum.wavenumber, spectrum.{quantity})
+"""
+_FIT = """
+measured = {measured}
+*_, fit = spectra.fit_spectrum(calculation, measured, synthesizer)
+print(fit)
+"""
+
+
+def script_for(calculation: Calculation, quantity: Quantity, measured: FitSettings) -> str:
+    script = _CALCULATION.format(calculation=_literal(calculation), quantity=quantity)
+    return script + _FIT.format(measured=_literal(measured)) if measured.file else script
+
+
+def _literal(settings: Settings) -> str:
+    values = indent(pformat(settings.to_dict(), sort_dicts=False), "    ")
+    return f"spectra.{type(settings).__name__}.from_dict(\n{values}\n)"

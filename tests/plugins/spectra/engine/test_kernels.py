@@ -1,0 +1,81 @@
+import pickle
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+
+from femtolab.compute.workloads import WrongResult, remember_plan
+from femtolab.plugins.spectra import Synthesizer
+from femtolab.plugins.spectra.engine import absorber
+from femtolab.plugins.spectra.engine.device_lines import Conditions, DeviceLines
+from femtolab.plugins.spectra.engine.fft import make_fft
+from femtolab.plugins.spectra.engine.launcher import Launcher
+from femtolab.plugins.spectra.engine.layout import Grid
+from femtolab.plugins.spectra.engine.matrix import MatrixKernels
+from femtolab.plugins.spectra.engine.plan import default_plan
+from femtolab.plugins.spectra.job_steps import returned
+from tests.plugins.spectra.reference import (
+    calculation_for,
+    density,
+    error_of,
+    exact_coefficient,
+    random_lines,
+)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("name", ["radix4", "radix8", "radix16", "scipy"])
+@pytest.mark.parametrize("size", [1024, 2048, 2**15])
+def test_fft_matches_numpy(name, size, device):
+    rows = np.random.default_rng(size).standard_normal((3, 2 * size), np.float32).view(np.complex64)
+    launcher = Launcher(device)
+    result, _ = make_fft(launcher, name)(
+        launcher.write("a", rows), launcher.buffer("b", rows.nbytes), size, 3
+    )
+    exact = np.fft.fft(rows.astype(complex))
+    assert np.abs(launcher.read(result, np.empty_like(rows)) - exact).max() < 1e-6 * np.abs(exact).max()
+
+
+@pytest.mark.oclgrind
+@pytest.mark.kernels
+def test_the_gpu_plan_with_narrow_atomics_and_a_tile_that_overflows(device, monkeypatch):
+    monkeypatch.setattr(absorber, "_SHARP_CUT_PROFILES", 0)
+    near = np.r_[np.linspace(2000.1, 2000.11, 70), np.linspace(2000.6, 2000.85, 40), 1999.5, 1900, 2100]
+    lines = random_lines(len(near), 0, 1, air=0.05, own=0.05, exponent=np.linspace(0.69, 0.7, len(near)))
+    lines = replace(lines, wavenumber=near)
+    calculation = calculation_for(2000, 2001, 0.02, temperature=400)
+    launcher, conditions = Launcher(device), Conditions(400, 1, (("air", 0.9), ("self", 0.1)))
+    plan = replace(default_plan(device), survey_group=32, spread_group=32, tile_words=320, fft="radix16")
+    gas = absorber.Absorber(launcher, DeviceLines(device, lines, conditions.names), plan)
+    gas._matrix = MatrixKernels(launcher, plan, wide_atomics=False)
+    grid = Grid(2000, 0.02, 51)
+    for accuracy, cut in (("normal", None), ("normal", 3.0), ("exact", None)):
+        section = returned(gas.cross_section(absorber.Request(conditions, grid, accuracy, cut)))
+        exact = exact_coefficient(lines, calculation.replace(wing_cut=cut), grid.wavenumbers())
+        assert error_of(section.values * np.float64(section.unit * 0.1 * density(calculation)), exact) < 1e-3
+
+
+def test_a_line_takes_31_bytes(device):
+    assert DeviceLines(device, random_lines(1000, 1, 2), ("air", "self")).nbytes == 31_000
+
+
+def test_the_workload_checks_plans_and_its_winner_is_used(device, monkeypatch):
+    synthesizer = Synthesizer(device, {"a": random_lines(500, 1995, 2015)})
+    calculation = calculation_for(2000, 2010, 0.004)
+    before = synthesizer.compute(calculation)
+    workload = synthesizer.workload(calculation)
+    assert all(value in workload.parameters[name] for name, value in workload.default.items())
+    plan = dict(workload.default) | {"fft": "radix4"}
+    assert workload.prepare(device, plan)() > 0
+    workload = pickle.loads(pickle.dumps(workload))
+    assert workload.prepare(device, plan)() > 0
+
+    remember_plan(device, workload.key, plan)
+    synthesizer.reload_plans()
+    after = synthesizer.compute(calculation)
+    assert [asdict(gas.plan) for gas in synthesizer._absorbers.values()] == [plan]
+    assert 0 < error_of(after.absorbance, before.absorbance) < 1e-5
+
+    monkeypatch.setattr(MatrixKernels, "convolve", lambda self, *_: self._launcher.buffer("pairs", 2**22))
+    with pytest.raises(WrongResult):
+        workload.prepare(device, plan)

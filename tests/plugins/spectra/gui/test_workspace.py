@@ -1,0 +1,181 @@
+import json
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtWidgets import QFileDialog
+
+from femtolab.compute.workloads import Tuning
+from femtolab.jobs import Progress
+from femtolab.plugins.spectra import read_calculation
+from femtolab.plugins.spectra.gui.plot import SpectrumPlot, Style
+from femtolab.plugins.spectra.scene import Curve
+from tests.plugins.spectra.reference import calculation_for, par_text, random_lines
+
+SMALL = calculation_for(2170, 2180, 0.004, lines="builtin:CO")
+
+
+class User:
+    def __init__(self, qtbot, window):
+        self.qtbot, self.window = qtbot, window
+        self.workspace = window.show_workspace("spectra")
+        self.form, self.view, self.panel = (
+            self.workspace.panel.form,
+            self.workspace.view,
+            self.workspace.panel,
+        )
+
+    def wait(self):
+        self.qtbot.waitUntil(
+            lambda: not self.workspace.live.busy and not self.workspace.job.active, timeout=60_000
+        )
+        return self.workspace.spectrum
+
+    def click(self, widget):
+        self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton)
+        return self.wait()
+
+    def type(self, path, text):
+        line = self.form.editor(path).line
+        line.selectAll()
+        self.qtbot.keyClicks(line, text)
+        self.qtbot.keyClick(line, Qt.Key.Key_Return)
+        return self.wait()
+
+    def open(self, path):
+        self.window.open_file(path)
+        return self.wait()
+
+
+@pytest.fixture
+def user(qtbot, window):
+    user = User(qtbot, window)
+    user.form.set_value(SMALL)
+    user.wait()
+    return user
+
+
+def test_it_starts_on_a_spectrum_and_follows_the_newest_slider_position(qtbot, window):
+    user = User(qtbot, window)
+    first = user.wait()
+    assert (
+        "Computed" in user.workspace.details.lists.text() and "spread" in user.workspace.details.stages.text()
+    )
+    assert (
+        user.view.plot.curves["Calculated"].yData.max()
+        == first.absorbance.max()
+        == user.view.levels.model.levels.high
+    )
+
+    scenes = []
+    user.workspace.live.ready.connect(scenes.append)
+    for _ in range(30):
+        qtbot.keyClick(user.form.editor("temperature").slider, Qt.Key.Key_PageUp)
+    assert user.wait().calculation.temperature == user.form.value().temperature > 2000
+    assert len(scenes) <= 2
+
+
+def test_problems_are_shown_until_they_are_mended(user):
+    assert user.type("temperature", "9500") is None
+    assert "1 to 9000 K" in user.view.notice.text() and not user.view.plot.curves
+    assert user.type("temperature", "900").calculation.temperature == 900 and user.view.notice.isHidden()
+    user.type("window.step", "0.5")
+    assert "A step of" in user.view.notice.text()
+
+
+def test_axes_keep_the_zoom_and_hover_names_the_line(user):
+    view, plot = user.view, user.view.plot
+    plot.show_range(2172, 2174)
+    view.unit_box.setCurrentIndex(1)
+    for box in (view.levels.log_box, view.log_x_box):
+        user.qtbot.keyClick(box, Qt.Key.Key_Space)
+        user.wait()
+    assert plot.visible_range() == pytest.approx((2172, 2174)) and plot.getAxis("left").logMode
+    assert plot.labels[0] == "Wavelength (nm)"
+    box = plot.getViewBox()
+    plot.scene().sigMouseMoved.emit(
+        box.mapViewToScene(QPointF(np.log10(1e7 / 2172.759), np.mean(box.viewRange()[1])))
+    )
+    assert "(1) ← (0) R 7" in view.hover.text()
+    user.click(view.whole_button)
+    assert plot.visible_range() == pytest.approx((2170, 2180))
+
+
+def test_a_million_points_keep_their_peaks_and_export_whole(qtbot):
+    x, y = np.linspace(2000, 2300, 10**6), np.zeros(10**6)
+    y[[123_457, 654_321]] = 5, -3
+    plot = SpectrumPlot("y")
+    qtbot.addWidget(plot)
+    plot.show_range(2000, 2300)
+    plot.show_curves([(Curve("a", x, y), Style("red", 0))])
+    drawn = plot.curves["a"].yData
+    assert (drawn.min(), drawn.max()) == (-3, 5) and len(drawn) < 4000
+    assert [len(column) for column in plot.table().values()] == [10**6] * 2
+
+
+def test_check_export_and_script_give_what_is_shown(user, tmp_path, monkeypatch):
+    user.click(user.panel.check_button)
+    assert float(user.workspace.details.outcome.text().split()[4]) < 1e-3
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "out.h5"), ""))
+    shown = user.click(user.view.export_button)
+    assert read_calculation(tmp_path / "out.h5") == SMALL
+    exec(user.workspace.script(), names := {})
+    np.testing.assert_array_equal(names["spectrum"].absorbance, shown.absorbance)
+
+    (tmp_path / "run.toml").write_text(user.workspace.settings_toml())
+    for name in ("out.h5", "run.toml"):
+        user.type("pressure", "3")
+        assert user.open(tmp_path / name).calculation == SMALL
+
+
+def test_opened_lists_become_gases_and_a_bad_one_changes_nothing(user, par_file, tmp_path):
+    assert user.open(par_file).calculation.window.start == 2100
+    (tmp_path / "water.par").write_text(par_text(random_lines(9, 2101, 2109), molecule=1))
+    both = user.open(tmp_path / "water.par")
+    assert [lines.molecule for lines in both.lines] == ["CO", "H2O"]
+    (tmp_path / "other.txt").write_text(par_file.read_text()[:127])
+    assert user.open(tmp_path / "other.txt") is both and "CDSD" in user.window.banner.label.text()
+
+
+def test_download_opens_the_lines(user, hitran):
+    user.click(user.panel.download_fold.heading)
+    assert len(user.click(user.panel.download_button).lines[0]) == 40
+
+
+def test_a_measurement_is_compared_fitted_and_stored_with_the_pins(user, tmp_path):
+    truth = user.type("temperature", "1400")
+    user.click(user.view.pin_button)
+    rows = np.c_[truth.wavenumber, truth.transmittance][200:-200:2]
+    np.savetxt(tmp_path / "m.csv", rows, delimiter=";", header="cm-1;Transmittance", comments="")
+    user.type("temperature", "1000")
+    user.open(tmp_path / "m.csv")
+    assert user.view.quantity == "transmittance" and user.view.residual_plot.isVisible()
+    assert np.abs(user.view.scene.residual.values).max() > 0.05
+
+    assert user.click(user.panel.fit_button).calculation.temperature == pytest.approx(1400, abs=2)
+    assert "±" in user.workspace.details.outcome.text() and user.form.editor("pressure").isEnabled()
+    assert len(user.view.plot.curves) == 4
+
+    user.view.plot.show_range(2172, 2174)
+    state = json.loads(json.dumps(user.workspace.save_state()))
+    assert user.workspace.files() == [tmp_path / "m.csv"]
+    user.click(user.view.unpin_button)
+    user.view.set_quantity("radiance")
+    user.form.set_value(SMALL.replace(window={}))
+    user.workspace.restore_state(state)
+    user.wait()
+    assert user.workspace.save_state() == state
+    np.testing.assert_array_equal(user.view.scene.pinned[0].values, truth.transmittance)
+
+
+def test_tune_offers_the_current_spectrum(user, monkeypatch):
+    offered = []
+
+    def tune(workload, device):
+        offered.append(workload.title)
+        yield Tuning(Progress(1, 1), workload.default, 1.0, 1.0)
+
+    monkeypatch.setattr("femtolab.gui.workspace.tune", tune)
+    before = user.workspace.spectrum
+    assert user.click(user.panel.tune_button) is not before
+    assert offered == ["Spectrum of 12,663 lines of CO at 2,501 points"]

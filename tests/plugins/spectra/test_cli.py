@@ -1,0 +1,83 @@
+import csv
+import json
+
+import h5py
+import numpy as np
+import pytest
+
+from femtolab.errors import InputError
+from femtolab.plugins.spectra import read_calculation, read_lines, read_measurement
+from tests.plugins.spectra.reference import calculation_for, error_of, exact_coefficient
+
+WINDOW = "--from", 2100, "--to", 2110, "--step", 0.005
+
+
+def test_calc_writes_the_spectrum_with_its_conditions(femtolab, par_file, tmp_path):
+    output, conditions = tmp_path / "out.h5", ("--temperature", 700, "--pressure", 2, "--mole-fraction", 0.3)
+    done = femtolab("spectra", "calc", par_file, *WINDOW, *conditions, "-o", output, "--json", "--check")
+    summary = json.loads(done.stdout)
+    assert (summary["points"], summary["lines"]) == (2001, 40) and summary["error"] < 1e-3
+    calculation = calculation_for(2100, 2110, 0.005, 0.3, par_file, temperature=700, pressure=2)
+    assert read_calculation(output) == calculation
+    with h5py.File(output, "a") as file:
+        exact = exact_coefficient(read_lines(par_file), calculation, file["wavenumber"][:])
+        assert error_of(file["absorption_coefficient"][:], exact) < 1e-3
+        file.attrs["version"] = 2
+    with pytest.raises(InputError, match="newer femtolab"):
+        read_calculation(output)
+
+
+def test_an_export_can_be_changed_rerun_and_fitted(femtolab, par_file, tmp_path):
+    lines = par_file.rename(tmp_path / 'a,=b;=c,"=d.par')
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    femtolab("spectra", "calc", lines, *WINDOW, "--slit", "Gaussian:0.05", "-o", first)
+    assert femtolab("spectra", "calc", first, "--temperature", 1300, "-o", second).returncode == 0
+    assert read_calculation(second) == read_calculation(first).replace(temperature=1300)
+    assert read_calculation(second).files() == [lines]
+    assert not any(
+        cell.startswith("=") for row in csv.reader(second.read_text().splitlines()) for cell in row
+    )
+    assert len(read_measurement(second, "radiance").values) == 2001
+
+    done = femtolab(
+        "spectra", "fit", second, first, "--vary", "Temperature", "--json", "-o", tmp_path / "fit.csv"
+    )
+    assert json.loads(done.stdout)["estimates"]["temperature"]["value"] == pytest.approx(1300, abs=1)
+    table = np.loadtxt(tmp_path / "fit.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(table[:, 1] - table[:, 2], table[:, 3], atol=1e-12)
+
+
+def test_a_coarse_step_is_reported_on_standard_error(femtolab, tmp_path):
+    done = femtolab("spectra", "calc", "builtin:CO", *WINDOW[:5], 0.5, "-o", tmp_path / "a.h5", "--json")
+    assert "A step of" in done.stderr and json.loads(done.stdout)["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ((*WINDOW, "--temperature", 9500), "from 1 to 9000 K"),
+        ((*WINDOW, "--temperature", "nan"), "temperature"),
+        ((*WINDOW, "--mole-fraction", 0.1, "--mole-fraction", 0.2), "once for each gas"),
+        ((*WINDOW, "--diluent", "Ar"), "diluent 'ar'"),
+        ((*WINDOW, "--slit", "gaussian"), "width"),
+        ((*WINDOW, "--slit", "absent.txt"), "absent.txt"),
+        ((), "--from and --to"),
+    ],
+)
+def test_bad_input_gets_one_message_and_no_output(options, message, femtolab, par_file, tmp_path):
+    done = femtolab("spectra", "calc", par_file, *options, "-o", tmp_path / "out.h5")
+    assert done.returncode == 1 and message in done.stderr and not done.stdout
+    assert not (tmp_path / "out.h5").exists()
+
+
+def test_nothing_is_overwritten_unasked(femtolab, par_file, tmp_path):
+    (tmp_path / "old.h5").write_text("mine")
+    assert "--force" in femtolab("spectra", "calc", par_file, *WINDOW, "-o", tmp_path / "old.h5").stderr
+    assert (
+        "also the input" in femtolab("spectra", "calc", par_file, *WINDOW, "-o", par_file, "--force").stderr
+    )
+
+
+def test_download_prints_the_stored_file(femtolab, hitran):
+    done = femtolab("spectra", "download", "CO", "--from", 2100, "--to", 2110)
+    assert len(read_lines(done.stdout.strip())) == 40
