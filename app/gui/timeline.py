@@ -72,10 +72,15 @@ class Timeline(QWidget):
         row = QHBoxLayout(self)
         row.setContentsMargins(4, 2, 4, 2)
         row.setSpacing(4)
-        for widget in (self.back_button, self.play_button, self.forward_button, self.slider, self.frame_box):
+        self._frame_controls = self.back_button, self.play_button, self.forward_button, self.slider
+        for widget in (
+            *self._frame_controls,
+            self.frame_box,
+            self._caption,
+            self.speed_box,
+            self.loop_button,
+        ):
             row.addWidget(widget, int(widget is self.slider))
-        for widget in (self._caption, self.speed_box, self.loop_button):
-            row.addWidget(widget)
         self.add_keys(self)
         self._draw_icons()
         self.set_count(0)
@@ -102,7 +107,7 @@ class Timeline(QWidget):
             self.frame_box.setSuffix(f" / {last}")
         self.slider.setMaximum(last)
         self.slider.setPageStep(max(1, self._count // 10))
-        for control in (self.back_button, self.play_button, self.forward_button, self.slider, self.frame_box):
+        for control in (*self._frame_controls, self.frame_box):
             control.setEnabled(last > 0)
         if last == 0:
             self.pause()

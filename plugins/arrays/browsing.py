@@ -34,7 +34,7 @@ class Selection:
     def quantity(self, view: View) -> str:
         """What the levels are of, with the unit that the dataset's attributes give."""
         is_complex = self.array is not None and self.array.dtype.kind == "c"
-        name = {"hue": "magnitude"}.get(view.complex_as, view.complex_as) if is_complex else "value"
+        name = view.part if is_complex else "value"
         unit = "rad" if name == "phase" else self.attributes.get("units") or self.attributes.get("unit")
         text = f"{view.projection} {name}" if view.projected_axes else name
         return text.capitalize() + (f" ({unit[:40]})" if unit else "")

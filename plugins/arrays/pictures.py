@@ -23,7 +23,7 @@ from femtolab.plugins.arrays.view import View
 #: Past this many values, only an overview is kept.
 FULL_VALUES = 4200 * 4200
 OVERVIEW_VALUES = 2**22
-_TILE_VALUES = 2**23
+_TILE_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def scan_picture(array: StoredArray, view: View, reducer: Reducer) -> Iterator[A
     reader = Reader(array, regions.size_of(region))
     rows, columns = _plane(view, region)
     is_angle = array.dtype.kind == "c" and view.complex_as == "phase"
-    if len(rows) * len(columns) <= FULL_VALUES:
+    is_wide = view.shows_hue and array.dtype == np.complex128  # 16 bytes for each pixel
+    if len(rows) * len(columns) * (2 if is_wide else 1) <= FULL_VALUES:
         values, phases = yield from _read_plane(reader, view, region, reducer)
         yield Picture(view, values, rows, columns, phases=phases, is_angle=is_angle)
         return
@@ -96,8 +97,7 @@ class Frames:
         self.reader = Reader(array, passes * regions.size_of(self._region))
 
     def __call__(self) -> Iterator[NDArray[Any]]:
-        view, axes = self._view, self._view.projected_axes
-        part: Part = "magnitude" if view.complex_as == "hue" else view.complex_as
+        view, axes, part = self._view, self._view.projected_axes, self._view.part
         if not axes:
             yield from (part_of(values, part) for values in self.reader.values(self._region))
             return
@@ -143,12 +143,10 @@ def _read_plane(
     reader: Reader, view: View, region: Region, reducer: Reducer
 ) -> Generator[Progress, None, tuple[NDArray[Any], NDArray[Any] | None]]:
     """Returns the values in rows and columns, and their phases if those are shown as hue."""
-    part: Part = "magnitude" if view.complex_as == "hue" else view.complex_as
-    if view.complex_as == "hue" and view.is_image and not view.projected_axes:
-        part = "complex"
+    part: Part = "polar" if view.shows_hue else view.part
     values = yield from projected(reader, region, view.projected_axes, view.projection, part, reducer)
     shown = [axis for axis in (view.axis("y", "curves"), view.axis("x")) if axis is not None]
     values = np.moveaxis(values, shown, range(len(shown))).reshape(regions.shape_of(_plane(view, region)))
     if values.dtype.kind == "c":
-        return part_of(values, "magnitude"), part_of(values, "phase")
+        return values.real, values.imag
     return values, None

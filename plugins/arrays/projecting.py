@@ -19,7 +19,7 @@ from femtolab.plugins.arrays.scanning import Reader
 from femtolab.plugins.arrays.stored import StoredArray
 
 Projection = Literal["max", "min", "mean"]
-Part = Literal["magnitude", "phase", "real", "imaginary", "complex"]
+Part = Literal["magnitude", "phase", "real", "imaginary", "polar"]
 
 PROJECTIONS = ("max", "min", "mean")
 MAX_PROJECTED_VALUES = 2**25
@@ -27,8 +27,13 @@ _BLOCK_RESULTS = 2**20  # each result of a block costs some tens of bytes on the
 
 
 def part_of(values: NDArray[Any], part: Part) -> NDArray[Any]:
-    if values.dtype.kind != "c" or part == "complex":
+    """The part "polar" has the magnitude as its real part and the phase as its imaginary part."""
+    if values.dtype.kind != "c":
         return values
+    if part == "polar":
+        polar = part_of(values, "magnitude").astype(values.dtype)
+        polar.imag = part_of(values, "phase")
+        return polar
     if part == "phase":
         return np.where(np.isfinite(values), np.angle(values), np.nan)
     return real_values(values) if part == "magnitude" else values.real if part == "real" else values.imag
@@ -71,9 +76,10 @@ def _pieces(values: NDArray[Any], axes: tuple[int, ...]) -> Iterator[tuple[Any, 
 def _add(
     sums: NDArray[Any], counts: NDArray[Any], values: NDArray[Any], axes: tuple[int, ...], reducer: Reducer
 ) -> None:
+    reducer = reducer if _is_thick(values, axes) else Reducer()
     for piece in _pieces(values, axes):
         with reducer.lease(), np.errstate(all="ignore"):
-            sums[piece] += _thick(reducer, values, axes).sum(values[piece], axes, keepdims=True).astype(float)
+            sums[piece] += reducer.sum(values[piece], axes, keepdims=True).astype(float)
         counts[piece] += np.isfinite(values[piece]).sum(axes, counts.dtype, keepdims=True)
 
 
@@ -87,15 +93,17 @@ def _keep_extreme(
 ) -> None:
     choose = np.fmax if kind == "max" else np.fmin
     for piece in _pieces(values, axes):
-        with reducer.lease():
-            found = getattr(_thick(reducer, values, axes).summary(values[piece], axes, keepdims=True), kind)
+        found = None if _is_thick(values, axes) else choose.reduce(values[piece], axes, keepdims=True)
+        if found is None or np.isinf(found).any():  # fmax skips NaN, but not an infinity
+            with reducer.lease():
+                found = getattr(reducer.summary(values[piece], axes, keepdims=True), kind)
         best[piece] = choose(best[piece], found) if seen[piece].flat[0] else found
         seen[piece] = True
 
 
-def _thick(reducer: Reducer, values: NDArray[Any], axes: tuple[int, ...]) -> Reducer:
+def _is_thick(values: NDArray[Any], axes: tuple[int, ...]) -> bool:
     """A block only a few frames thick gives nearly as much as it takes, and is not worth a device."""
-    return reducer if math.prod(values.shape[axis] for axis in axes) >= 32 else Reducer()
+    return math.prod(values.shape[axis] for axis in axes) >= 32
 
 
 def scan_projection(

@@ -16,7 +16,7 @@ from femtolab.plugins.arrays import regions
 from femtolab.plugins.arrays.regions import Region
 
 MAX_VALUES = 2**42
-BLOCK_VALUES = 2**22
+BLOCK_VALUES = 2**22  # fewer of a type that is wider than float32
 _WHOLE_CHUNK_BYTES = 2**26  # a larger chunk is read in parts
 _PAGE_BYTES = 4096
 
@@ -72,7 +72,8 @@ class StoredArray(ABC):
         grain = self._chunks or (1,) * len(self.shape)
         if math.prod(grain) * self.dtype.itemsize > _WHOLE_CHUNK_BYTES:
             grain = (1,) * len(self.shape)
-        return regions.blocks(region, grain, BLOCK_VALUES, self._fortran, chunked=grain == self._chunks)
+        most = BLOCK_VALUES * 4 // max(4, self.dtype.itemsize)
+        return regions.blocks(region, grain, most, self._fortran, chunked=grain == self._chunks)
 
     def bytes_to_read(self, region: Region) -> int:
         """With the rest of every chunk or page that the region touches."""

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from femtolab.errors import InputError
-from femtolab.plugins.arrays.projecting import PROJECTIONS, Projection
+from femtolab.plugins.arrays.projecting import PROJECTIONS, Part, Projection
 from femtolab.plugins.arrays.regions import Region
 from femtolab.plugins.arrays.stored import StoredArray, describe_shape
 from femtolab.settings import Settings, setting
@@ -62,6 +62,16 @@ class View(Settings):
     @property
     def is_image(self) -> bool:
         return "y" in self.roles
+
+    @property
+    def shows_hue(self) -> bool:
+        """Curves and projections have no hue, and show the magnitude."""
+        return self.complex_as == "hue" and self.is_image and not self.projected_axes
+
+    @property
+    def part(self) -> Part:
+        """What the levels apply to, if the numbers are complex."""
+        return "magnitude" if self.complex_as == "hue" else self.complex_as
 
     @property
     def projected_axes(self) -> tuple[int, ...]:

@@ -27,7 +27,8 @@ Axes = tuple[int, ...]
 
 MAX_COUNTERS = 2**28
 # From this many values on, a host array is reduced sooner by the device (benchmarks/reductions.py).
-_DEVICE_PAYS = {"cpu": 2**18, "gpu": 2**20, "accelerator": 2**20}
+_DEVICE_PAYS = 2**18
+_DEVICE_PAYS_FOR_PERCENTILES = 2**20
 _SUMMARY = ("min", "max", "min_positive", "nonfinite")
 _KERNELS = {"max_abs": "summary", "sum_abs": "sums", "nonzero": "sums"}
 
@@ -138,7 +139,7 @@ class Reducer:
     ) -> Any:
         """Exact, and interpolated linearly as by NumPy. A list of `percents` adds a first axis."""
         wanted = ranking.checked_percents(percents)
-        source, axes = self._take(array, axis, on_device)
+        source, axes = self._take(array, axis, on_device, _DEVICE_PAYS_FOR_PERCENTILES)
         if isinstance(source, View):
             found = self._kernels.percentiles(source, axes, wanted.ravel())
         else:
@@ -190,11 +191,11 @@ class Reducer:
         shape = _result_shape(source.shape, axes, keepdims)
         return {k: _number(v) if as_numbers else v.reshape(shape) for k, v in found.items()}, size
 
-    def _take(self, array: Any, axis: Axis, on_device: bool) -> tuple[Any, Axes]:
+    def _take(self, array: Any, axis: Axis, on_device: bool, least: int = _DEVICE_PAYS) -> tuple[Any, Axes]:
         """A `View` for the kernels or an array for NumPy, and the axes in order."""
         source = self._source(array)
         axes = checked_axes(axis, len(source.shape))
-        if not isinstance(source, View) and source.size and self._device_is_better(source, on_device):
+        if not isinstance(source, View) and source.size and self._device_is_better(source, on_device, least):
             source = self._view(source)
         return source, axes
 
@@ -220,11 +221,11 @@ class Reducer:
             return source
         return views.of_host_array(source, self._kernels.launcher, slot)
 
-    def _device_is_better(self, array: np.ndarray, on_device: bool) -> bool:
+    def _device_is_better(self, array: np.ndarray, on_device: bool, least: int) -> bool:
         device = self.device
         if on_device or self._host_arrays == "device":
             return True
-        if device is None or self._host_arrays == "numpy" or array.size < _DEVICE_PAYS[device.kind]:
+        if device is None or self._host_arrays == "numpy" or array.size < least:
             return False
         if 2 * array.nbytes > device.cl.max_mem_alloc_size:
             return False

@@ -64,8 +64,7 @@ class Display(QStackedWidget):
     def levels_for(self, view: View) -> LevelsControl:
         if not view.is_image:
             return self.levels["curves"]
-        is_plain = view.complex_as not in self.levels or (view.complex_as == "hue" and view.projected_axes)
-        return self.levels["image" if is_plain else view.complex_as]
+        return self.levels["hue" if view.shows_hue else "phase" if view.part == "phase" else "image"]
 
     def show_message(self, text: str) -> None:
         self.canvas.forget()

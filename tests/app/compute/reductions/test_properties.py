@@ -153,7 +153,8 @@ def test_work_group_sizes(device, check, case, group_size):
 @pytest.mark.oclgrind
 @pytest.mark.parametrize("check", [check_summary, check_histogram, check_percentiles])
 def test_teams_share_local_memory_without_races(device, check):
+    # No NaN: Oclgrind widens a vector comparison's "true" to 255, and so miscounts them.
     reducer = Reducer(device, plan=cases.GPU_SHAPED | {"group_size": 8})
-    base = cases.random_values(np.random.default_rng(1), (2, 301), "f4", "holes")
+    base = cases.random_values(np.random.default_rng(1), (2, 301), "f4", "plain")
     for view, axis in ((base.ravel()[1:], None), (base[:, ::-1], 1)):
         check(reducer, cases.device_view(reducer.queue, base, view), view, axis, False)
