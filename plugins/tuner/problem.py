@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import field_validator, model_validator
 
 from femtolab.errors import InputError
-from femtolab.plugins.tuner.space.values import Value, parameter_values
+from femtolab.plugins.tuner.space.values import Value, parameter_values, value_of
 from femtolab.plugins.tuner.targets import (
     Argument,
     CFunction,
@@ -186,7 +186,9 @@ class Problem(Controls):
         for name, values in parameters.items():
             if name not in partial and len(values) > 1:
                 raise InputError(f"the {role} lacks a value for {name}")
-            if (value := partial.get(name, values[0])) not in values:
+            value = partial.get(name, values[0])
+            value = value_of(value) if isinstance(value, str) and value not in values else value
+            if value not in values:
                 raise InputError(f"the {role} has {name} = {value}, which is not among its values")
             configuration[name] = values[values.index(value)]
         return configuration

@@ -10,13 +10,15 @@ from femtolab.errors import InputError
 
 MAX_FILE_BYTES = 512 * 2**20
 
+TIME_HEADING = r"(?i:time[_ ]?[(\[]?ms\b[)\]]?)"
+
 Kind = Literal["problem", "t1", "results", "recorded", "source"]
 _SIGNS: dict[Kind, str] = {
     "t1": r'\A\s*\{.*"(ConfigurationSpace|KernelSpecification)"',
     "results": r'\A\s*\{.*"(tune_params|schema_version|invalidity|KttVersion|TotalDuration)"',
     "problem": r"(?im)^[ \t]*(\[[ \t]*target[ \t]*\]|target[ \t]*(=[ \t]*\{|\.))",
     "source": r"\b((__)?kernel|__global__)\b[^;{}]{1,200}\bvoid\b|\bvoid\s+((__)?kernel|__global__)\b",
-    "recorded": r"(?i)\btime_ms\b",
+    "recorded": rf"\b{TIME_HEADING}",
 }
 
 

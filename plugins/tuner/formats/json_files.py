@@ -22,7 +22,7 @@ def read_json(path: Path, may_be_unclosed: bool = False) -> dict[str, Any]:
     text = read_text(path).rstrip()
     try:
         try:
-            document = json.loads(text)
+            document = _parse(text)
         except ValueError as error:
             document = _closed(text, path) if may_be_unclosed else None
             if document is None:
@@ -34,12 +34,17 @@ def read_json(path: Path, may_be_unclosed: bool = False) -> dict[str, Any]:
     return document
 
 
+def _parse(text: str) -> Any:
+    # With a hook in Python the parser lets go of the interpreter, so a large file does not freeze the window.
+    return json.loads(text, object_hook=lambda mapping: mapping)
+
+
 def _closed(text: str, path: Path) -> Any:
     whole_lines, _, last_line = text.rpartition("\n")
     for kept in (text, whole_lines):
         for ending in ("}}", "]}"):
             try:
-                document = json.loads(kept.rstrip().removesuffix(",") + ending)
+                document = _parse(kept.rstrip().removesuffix(",") + ending)
             except ValueError:
                 continue
             if kept is whole_lines and last_line.strip("]} \r"):

@@ -28,7 +28,7 @@ def load_problem(path: str | Path) -> Problem:
     if kind == "t1":
         return read_t1(path)
     if kind is None:
-        if read_text(path).lstrip().startswith("{") and "ConfigurationSpace" in read_json(path):
+        if path.suffix.lower() == ".json" and "ConfigurationSpace" in read_json(path):
             return read_t1(path)
         raise InputError(
             f"{path} is no tuning problem: it has no [target] (TOML), ConfigurationSpace (T1), "

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from femtolab.errors import InputError
 from femtolab.plugins.tuner.formats.delimited import read_number, read_rows
+from femtolab.plugins.tuner.formats.detection import TIME_HEADING
 from femtolab.plugins.tuner.results import STATUS_TEXT, Results, Trial
 from femtolab.plugins.tuner.space.values import Value, value_of
 
@@ -16,10 +17,10 @@ _STATUSES = {text: status for status, text in STATUS_TEXT.items()}
 
 def read_trials(text: str) -> list[Trial]:
     try:
-        header, rows, separator = read_rows(text, lambda cell: cell.lower() == "time_ms", "named time_ms")
+        header, rows, separator = read_rows(text, _is_time, "named time_ms")
     except csv.Error as error:
         raise InputError(f"it is not a table: {error}") from None
-    lowered = [name.lower() for name in header]
+    lowered = ["time_ms" if _is_time(name) else name.lower() for name in header]
     if len(set(header)) < len(header) or lowered.count("time_ms") > 1:
         raise InputError(f"two columns are named '{max(lowered, key=lowered.count)}'.")
     time = lowered.index("time_ms")
@@ -30,7 +31,11 @@ def read_trials(text: str) -> list[Trial]:
 
     @functools.cache
     def value(cell: str) -> Value:
-        if separator == ";" and re.fullmatch(r"-?\d+,\d+", cell):
+        if re.fullmatch(r"-?\d+[.,]0", cell):  # a table library's way with whole numbers
+            return int(cell[:-2])
+        if separator != ";" and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", cell):
+            raise InputError(f"'{cell}' is ambiguous. Write it with a decimal point or no comma.")
+        if separator != "," and re.fullmatch(r"-?\d+,\d+", cell):
             return float(cell.replace(",", "."))
         return value_of(cell[1:] if re.match(r"'[-+=@]", cell) else cell)
 
@@ -54,6 +59,10 @@ def read_trials(text: str) -> list[Trial]:
         if trials.setdefault(tuple(configuration.values()), trial) != trial:
             raise InputError(f"line {line} repeats an earlier configuration with another time.")
     return list(trials.values())
+
+
+def _is_time(heading: str) -> bool:
+    return re.fullmatch(TIME_HEADING, heading) is not None
 
 
 def table(results: Results) -> tuple[list[str], Iterator[list[object]]]:

@@ -111,6 +111,7 @@ def test_t4_from_other_tuners(tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("time_ms", "Time (ms)").replace("16,", "16.0,"),
         CLEAN.replace(",", " , ").replace("time_ms", "Time_MS"),
         "Measured time_ms of a kernel\n\n" + CLEAN.replace("\n", ",,\n,,,,\n"),
         ',size,mode,time_ms\n0,8,"a",1.5\n1,16,a,NaN\n2,16,b,2.5e-1\n',

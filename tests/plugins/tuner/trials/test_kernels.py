@@ -113,6 +113,13 @@ def test_local_vector_and_included_parts_and_launch_failures(tmp_path, device):
     assert failure_of(bench, block_size_x=2**20, works=1)[0] == "launch"
 
 
+def test_an_in_place_kernel_that_does_nothing_fails_with_no_reference(tmp_path, device):
+    arguments = [ARGUMENTS[0] | {"kind": "inout"}, *ARGUMENTS[1:]]
+    problem = problem_for(tmp_path / "k.cl", VARIANTS, arguments=arguments, parameters={"variant": "0..6"})
+    bench = OpenClBench(problem.target, Subject(problem), surroundings(tmp_path, device))
+    assert failure_of(bench, variant=1) == ("wrong", "It wrote nothing to its outputs.")
+
+
 def product(c, a, b):
     return a.reshape(16, 16).astype(float) @ b.reshape(16, 16)
 
@@ -223,7 +230,7 @@ def data_of(**argument):
 
 def test_argument_data(tmp_path):
     grid = np.arange(6.0).reshape(2, 3)
-    np.write_toml("x.npy", np.asfortranarray(grid))
+    np.save("x.npy", np.asfortranarray(grid))
     grid.astype("f4").tofile("x.bin")
     with h5py.File("x.h5", "w") as file:
         file["group/x"], file["half"] = grid, [0.5]
@@ -232,7 +239,7 @@ def test_argument_data(tmp_path):
     assert data_of(size="n", value="n * i", type="uchar").tolist() == [0, 3, 6]
     assert data_of(size=2, type="float16").shape == (32,)
     assert set(data_of(size=99, type="int", value="random(-1, 2)")) == {-1, 0, 1}
-    np.write_toml("objects.npy", np.array([{}]))
+    np.save("objects.npy", np.array([{}]))
     for bad, cause in [
         ({"file": "x.h5"}, "It has: group/x, half"),
         ({"file": "x.npy", "size": 5}, "has 6 values, but its size is 5"),
