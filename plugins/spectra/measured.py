@@ -18,12 +18,13 @@ T = TypeVar("T")
 MAX_BYTES = 256 * 2**20
 _LONGEST_PREAMBLE = 5
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
+_UNREAD_NUMBERS = re.compile(r"""[\s"]*\d+[.,']\d{3}[.,]\d[-+e\d\s.,;|"]*""")
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
 _COMMENT_MARKS = ("#", "%", "//", "!")
 _UNIT_WORDS: dict[AxisUnit, str] = {
     "cm-1": r"wave_? ?number|cm *\^?[({]?[-⁻]|1 */ *cm",
-    "nm": r"(?<![a-z])nm(?![a-z])|nanomet",
-    "um": r"(?<![a-z])[uµμ�]m(?![a-z])|micromet|micron",
+    "nm": r"(?<![a-z\d])(?<!\d )nm(?![a-z])|nanomet",  # "Laser 1550 nm" says nothing of the axis
+    "um": r"(?<![a-z\d])(?<!\d )[uµμ�]m(?![a-z])|micromet|micron",
 }
 _QUANTITY_WORDS: dict[Quantity, str] = {
     "absorption_coefficient": r"absorption.coef|abscoef",
@@ -53,6 +54,11 @@ def read_measurement(
     rows = _rows(path, -1)
     first, separator = _find_data(path.name, rows)
     titles = [row.lower() for row in rows[:first] if row.strip(' \t,;"')]
+    if titles and _UNREAD_NUMBERS.fullmatch(titles[-1]):
+        raise InputError(
+            f"{path.name}: '{titles[-1][:60]}', above line {first + 1}, is neither a title nor two numbers. "
+            "Save the file without thousands separators."
+        )
     width = len(_cells(rows[first], separator))
     headers = [cells for row in titles[-3:] if len(cells := _cells(row.lstrip("#%! "), separator)) == width]
     names = [" ".join(parts) for parts in zip(*headers, strict=True)]

@@ -224,7 +224,9 @@ class FitSettings(Settings):
     """A measured spectrum, and what is varied to match it. The calculation gives the starting values."""
 
     file: Path | None = setting(None, help="Two columns: position and value", label="Measured file")
-    quantity: Quantity | None = setting(None, help="Automatic takes it from the header, or absorbance")
+    quantity: Quantity | None = setting(
+        None, help="Automatic takes it from the header, or absorbance, which is -ln T and not -log10 T"
+    )
     unit: AxisUnit | None = setting(
         None, help="Of the first column. Automatic takes it from the header, or cm-1", label="Axis"
     )

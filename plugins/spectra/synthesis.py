@@ -190,7 +190,7 @@ class Synthesizer:
             summed = yield from absorber.direct(
                 absorber.lines, conditions, wavenumbers, 0.0, calculation.wing_cut
             )
-            exact += summed * absorber.lines.strength_unit * density
+            exact += summed * absorber.lines.strength_unit(conditions.temperature) * density
         self._launcher.take_stage_ms()
         errors = np.abs(computed[chosen] - exact) / (exact.max() or computed.max() or 1.0)
         return AccuracyReport(

@@ -99,7 +99,8 @@ class Absorber:
             else:
                 near = (shape, self._matrix.convolve(lines, layout, shape, cut)) if shape else None
                 self._matrix.sample(near, layout, with_wings, grid, out)
-        return CrossSection(values, self.lines.strength_unit, narrowest, is_widened, launcher.take_stage_ms())
+        unit = self.lines.strength_unit(conditions.temperature)
+        return CrossSection(values, unit, narrowest, is_widened, launcher.take_stage_ms())
 
     def _layout(self, grid: Grid, margin: float, with_far: bool) -> Layout:
         key = grid, margin, with_far

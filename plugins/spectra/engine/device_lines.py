@@ -30,10 +30,12 @@ LINE_OPTIONS = ("-cl-denorms-are-zero",)
 #: A line is widened until its transform at the sampling frequency is under exp(-this). Its samples
 #: then add up to its area within 2 exp(-this), wherever it lies between them.
 _ALIAS_EXPONENT = 9.0
-#: ln of the largest stored strength. It leaves 48 decades of float32 for weaker lines.
-_STRENGTH_HEADROOM = 25.0
+#: ln of the strongest line in the kernels' units. It leaves 44 decades of float32 for weaker lines.
+_STRONGEST = 15.0
+#: The lines that are strongest at these temperatures tell well enough how strong any is in between.
+_PROBE_TEMPERATURES = 1e5, 1500.0, 300.0, 50.0, 1.0
 _BLOCK_LINES = 2**18
-_HEAD, _BROADENER = struct.Struct("4fIi"), struct.Struct("fi")
+_HEAD, _BROADENER = struct.Struct("5fIi"), struct.Struct("fi")
 
 
 @dataclass(frozen=True)
@@ -90,25 +92,39 @@ class DeviceLines:
         queue = device.new_queue()
         blocks = [slice(first, first + _BLOCK_LINES) for first in range(0, len(lines), _BLOCK_LINES)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            largest = max(pool.map(lambda block: self._log_strength(block).max(), blocks))
-            self._log_unit = float(largest) - _STRENGTH_HEADROOM
+            found = np.concatenate(list(pool.map(self._find_leaders, blocks)))
+            self._leaders = {tuple(found[index].tolist()) for index in _leading(*found.T)}
+            self._log_origin = max(max(strength for strength, _ in self._leaders), -1e3)
             list(pool.map(lambda block: self._upload(queue, block), blocks))
-        #: cm/molecule for a stored strength of one.
-        self.strength_unit = math.exp(self._log_unit)
+
+    def strength_unit(self, temperature: float) -> float:
+        """cm/molecule for a strength of one in the kernels."""
+        return math.exp(self._log_unit(temperature))
+
+    def _log_unit(self, temperature: float) -> float:
+        c2_over_t = SECOND_RADIATION / temperature
+        strongest = max(strength - c2_over_t * energy for strength, energy in self._leaders)
+        return min(max(strongest, -700), 700) - _STRONGEST
+
+    def _find_leaders(self, block: slice) -> np.ndarray:
+        strength, energy = self._log_strength(block), self.lines.lower_energy[block]
+        return np.array([(strength[index], energy[index]) for index in _leading(strength, energy)])
 
     def _log_strength(self, block: slice) -> np.ndarray:
         """ln S(296 K) without the factors that depend on temperature, which alone exceed float32's range."""
         lines, c2_over_t = self.lines, SECOND_RADIATION / REFERENCE_TEMPERATURE
         stimulated = -np.expm1(-c2_over_t * np.maximum(lines.wavenumber[block], 1e-12))
         boltzmann = c2_over_t * lines.lower_energy[block].astype(np.float64)
-        return np.log(np.maximum(lines.intensity[block], np.float64(1e-320)) / stimulated) + boltzmann
+        intensity = lines.intensity[block]
+        logarithm = np.log(np.maximum(intensity, np.float64(1e-320)) / stimulated) + boltzmann
+        return np.where(intensity > 0, logarithm, -1e9)
 
     def _upload(self, queue: cl.CommandQueue, block: slice) -> None:
         lines = self.lines
         exact = np.maximum(lines.wavenumber[block], 1e-12)
         centres = exact.astype(np.float32)
         fine = np.rint((exact / centres - 1) * 2.0**39).clip(-32767, 32767).astype(np.int16)
-        log_strength = np.where(lines.intensity[block] > 0, self._log_strength(block) - self._log_unit, -1e4)
+        log_strength = self._log_strength(block) - self._log_origin
         columns = (
             [centres],
             [fine],
@@ -126,8 +142,10 @@ class DeviceLines:
         """The kernels' `Gas`. Lines too narrow for `step` will be widened; 0 leaves them all as they are."""
         temperature, atm = conditions.temperature, conditions.pressure / BAR_PER_ATM
         cooling = math.log(REFERENCE_TEMPERATURE / temperature)
-        floor = _variance_floor(step)
-        head = _HEAD.pack(SECOND_RADIATION / temperature, cooling, *floor, len(self.lines), len(self._rows))
+        gain, floor = self._log_origin - self._log_unit(temperature), _variance_floor(step)
+        head = _HEAD.pack(
+            SECOND_RADIATION / temperature, cooling, gain, *floor, len(self.lines), len(self._rows)
+        )
         shares = zip(conditions.broadeners, self._rows, strict=True)
         broadeners = b"".join(_BROADENER.pack(atm * fraction, row) for (_, fraction), row in shares)
         factors = [0.0] * (2 * MAX_ISOTOPOLOGUES)
@@ -147,6 +165,10 @@ class DeviceLines:
         )
         doppler = _doppler(conditions.temperature, min(species.mass for species in self._species))
         return per_atm * conditions.pressure / BAR_PER_ATM + doppler * abs(wavenumber)
+
+
+def _leading(log_strength: np.ndarray, energy: np.ndarray) -> list[np.intp]:
+    return [np.argmax(log_strength - SECOND_RADIATION / t * energy) for t in _PROBE_TEMPERATURES]
 
 
 def _doppler(temperature: float, mass: float) -> float:

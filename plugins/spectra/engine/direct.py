@@ -42,7 +42,7 @@ class DirectSum:
         step: float,
         cut: float | None,
     ) -> Generator[Progress, None, np.ndarray]:
-        """The sum at ascending wavenumbers, in stored units. `step` is as in `DeviceLines.pack`."""
+        """The sum at ascending wavenumbers, in the kernels' units. `step` is as in `DeviceLines.pack`."""
         ranges = line_ranges(lines, conditions, wavenumbers, cut)
         padded = np.pad(wavenumbers, (0, -len(wavenumbers) % BLOCK), "edge")
         coarse = padded.astype(np.float32)

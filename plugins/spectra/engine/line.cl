@@ -12,6 +12,7 @@ typedef struct {
 
 typedef struct {
     float c2_over_t, log_cooling;      // the second is ln(296 K / T)
+    float log_gain;                    // keeps the strongest line at one size, whatever the temperature
     float least_variance, variance_per_width;  // the narrowest line that the output's step can hold
     uint lines;
     int broadeners;
@@ -51,7 +52,7 @@ static inline Line load_line(LINE_PARAMETERS, uint index)
     const Isotopologue species = gas->isotopologue[isotopologues[index]];
     const float2 level = levels[index];  // ln of the strength without its thermal factors; lower energy
     const float stimulated = -expm1(-gas->c2_over_t * line.centre);
-    line.strength = species.population * stimulated * exp(level.x - gas->c2_over_t * level.y);
+    line.strength = species.population * stimulated * exp(level.x + gas->log_gain - gas->c2_over_t * level.y);
 
     const float sigma = species.doppler * line.centre;
     line.doppler_variance = fmax(sigma * sigma, 1e-30f);

@@ -12,6 +12,7 @@ from femtolab.plugins.spectra.constants import REFERENCE_TEMPERATURE, SECOND_RAD
 
 MAX_ISOTOPOLOGUES = 32
 MAX_LINES = 2**31 - 1
+_COLUMNS = "wavenumber", "intensity", "lower_energy", "isotopologue"
 #: What a line's numbers may be. Far beyond any real list, and within what the kernels can hold.
 LIMITS = {
     "wavenumber": (0.0, 1e7),
@@ -70,6 +71,10 @@ class Broadening:
     exponent: np.ndarray
     shift: np.ndarray
 
+    def __post_init__(self) -> None:
+        for name, values in list(vars(self).items()):
+            object.__setattr__(self, name, np.asarray(values))
+
 
 @dataclass(frozen=True, eq=False)
 class LineList:
@@ -86,7 +91,9 @@ class LineList:
     quanta: Callable[[int], str] | None = field(default=None, repr=False)  #: names the line at an index
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "wavenumber", np.asarray(self.wavenumber, np.float64))
+        for name in _COLUMNS:
+            kind = np.float64 if name == "wavenumber" else None
+            object.__setattr__(self, name, np.asarray(getattr(self, name), kind))
         self._check()
         if not (self.wavenumber[1:] >= self.wavenumber[:-1]).all():
             self._sort()
@@ -140,10 +147,7 @@ class LineList:
         # Broadeners that share a column go on sharing it, which saves device memory.
         shared = {id(column): column for table in self.broadeners.values() for column in vars(table).values()}
         shared = {key: column[order] for key, column in shared.items()}
-        changes: dict[str, object] = {
-            name: getattr(self, name)[order]
-            for name in ("wavenumber", "intensity", "lower_energy", "isotopologue")
-        }
+        changes: dict[str, object] = {name: getattr(self, name)[order] for name in _COLUMNS}
         changes["broadeners"] = {
             name: Broadening(*(shared[id(column)] for column in vars(table).values()))
             for name, table in self.broadeners.items()

@@ -124,6 +124,13 @@ def test_lines_too_weak_for_float32_become_strong_when_hot(synthesize):
     assert error_against_scipy(cold) < 1e-3
 
 
+def test_an_absurdly_strong_hot_line_does_not_push_the_others_out_of_range(synthesize):
+    lines = make_lines([2001.0, 2002.0], energy=[0, 40000])
+    assert (
+        error_against_scipy(synthesize(calculation_for(2000, 2004, 0.002, temperature=280), a=lines)) < 1e-3
+    )
+
+
 def test_zero_widths_zero_pressure_and_zero_wavenumber(synthesize):
     lines = make_lines([2001.0, 2002.0], air=[0, 0.1], own=0)
     assert error_against_scipy(synthesize(calculation_for(2000, 2003, 0.001), a=lines)) < 1e-3
