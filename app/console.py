@@ -17,6 +17,10 @@ DeviceOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address or file."),
+]
 
 
 def print_json(document: object) -> None:

@@ -43,7 +43,7 @@ class Device:
         self.fingerprint = "|".join(
             (self.platform, self.name, device.driver_version, str(device.max_compute_units))
         )
-        self.lease = Lease(hashlib.sha256(_hardware_identity(device).encode()).hexdigest()[:16], self.name)
+        self.lease = Lease(hashlib.sha256(hardware_identity(device).encode()).hexdigest()[:16], self.name)
         self._lock = threading.Lock()
         self._context: cl.Context | None = None
 
@@ -167,7 +167,7 @@ def _rank(device: cl.Device) -> tuple[int, bool, bool, bool]:
     )
 
 
-def _hardware_identity(device: cl.Device) -> str:
+def hardware_identity(device: cl.Device) -> str:
     """The same for one piece of hardware in every process, whatever its index there."""
     if _kind(device) == "cpu":
         return "cpu"
