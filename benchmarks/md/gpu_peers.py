@@ -37,7 +37,9 @@ def gamdpy_runner(case: Case, start: dict, variant: str) -> Runner:
     plan = gp.get_default_compute_plan(configuration) | {"UtilizeNIII": False}
     if variant == "b":  # the best rival to its default that was found
         small = case.particles < 8000
-        plan |= {"tp": 32 if small else 4 if case.particles < 100_000 else 2, "pb": 8 if small else 64}
+        plan |= {"tp": 4 if case.particles < 100_000 else 2, "pb": 64}
+        if small:
+            plan |= {"tp": 32 if case.particles < 2000 else 16, "pb": 8 if case.particles < 2000 else 16}
         plan |= {"skin": 0.9 if small else 0.6, "gridsync": small}
 
     law, actions, storage = gp.apply_shifted_potential_cutoff(gp.LJ_12_6_sigma_epsilon), [], "memory"

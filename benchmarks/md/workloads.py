@@ -22,7 +22,7 @@ KOB_ANDERSEN = {
 }
 WCA_CUTOFF = 2 ** (1 / 6)
 #: The potential energy per particle of the fluid, with room for the fluctuations of 1,000 particles.
-_ENERGIES = {"lj": (-5.80, -5.55), "ka": (-6.45, -6.10), "melt": (19.9, 20.7)}
+_ENERGIES = {"lj": (-5.80, -5.55), "ka": (-6.45, -6.10), "melt": (20.5, 21.0)}
 
 
 @dataclass(frozen=True)

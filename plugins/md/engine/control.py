@@ -9,7 +9,7 @@ MAX_PERIODIC_PIECES = 16
 
 
 class Phase(IntEnum):
-    """Those before START do work, and follow one another in this order unless `sequence.cl` says otherwise."""
+    """Those before START do work, and come in this order unless `sequence.cl` says otherwise."""
 
     BIN = auto()
     SCAN = auto()

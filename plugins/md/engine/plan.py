@@ -119,21 +119,22 @@ def _choose_for_gpu(
     units = device.cl.max_compute_units
     # Double precision needs twice the registers.
     largest = min(device.cl.max_work_group_size, 4096 // real.itemsize if has_inline_ptx(device) else 256)
-    lanes = asked.get("threads_per_particle", _power_of_two(min(units * 1024 / count, neighbours / 3), 1, 32))
-    size = asked.get(
-        "work_group_size", _power_of_two(2 * count * lanes / units - 1, min(128, largest), largest)
-    )
+    lanes = _power_of_two(min(units * 1024 / count, neighbours / 3), 1, 32)
+    lanes = asked.get("threads_per_particle", 16 if lanes == 32 and count * lanes > units * 512 else lanes)
+    one_turn = _power_of_two(2 * count * lanes / units - 1, min(128, largest), largest)
+    size = asked.get("work_group_size", one_turn)
     resident = asked.get("resident", has_inline_ptx(device) and asked.get("work_groups", 1) <= units)
     most_groups = units if resident else min(MAX_GROUPS, units * max(1, 2048 // size))
+    least_share = min(size, 128) if resident else size  # a part-filled group on every unit beats idle units
     return {
         "work_group_size": size,
         "threads_per_particle": lanes,
         "vector_width": 1,
         "rows_per_range": asked.get("rows_per_range", 2 if neighbours / lanes > 30 else 1),
         "resident": resident,
-        "work_groups": asked.get("work_groups", min(most_groups, math.ceil(count * lanes / size))),
+        "work_groups": asked.get("work_groups", min(most_groups, math.ceil(count * lanes / least_share))),
         "relative_skin": 0.7 if lanes >= 8 else 0.5 if lanes > 1 else 0.42,
-        "all_pairs": count <= 2500,
+        "all_pairs": count <= 600,
     }
 
 

@@ -17,6 +17,16 @@ INLINE uint4 read_once(global const uint4 *from)
 #endif
 }
 
+INLINE void write_once(global uint4 *to, const uint *four)
+{
+#if INLINE_PTX
+    asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(four[0]), "r"(four[1]), "r"(four[2]),
+                 "r"(four[3]));
+#else
+    *to = (uint4)(four[0], four[1], four[2], four[3]);
+#endif
+}
+
 // NVIDIA's assembler splits a load whose last word is unused in two, which doubles the cost of a gather.
 // So where the type is not needed, a zero made from it is added.
 INLINE Particles as_particles(fixed4 at, const bool needs_type)
@@ -50,43 +60,59 @@ INLINE uint test_candidates(const World *w, const Particles *own, global const f
     return hits >> (tested - count);
 }
 
+// Neighbours are first noted as bits, a word for each run. Writing them out in a loop of its own keeps
+// a warp's work-items in step, which halves the instructions and coalesces the stores.
+#define MOST_NOTES 32
+
+// A note is the slot of the lowest bit, and the bits. Gives the list's new length in words, which may not
+// have fitted. A particle's own slot is what the force pass skips, so it pads words and stands for exclusions.
+INLINE uint write_notes(const World *w, uint slot, uint2 *notes, uint note_count, uint length)
+{
+    global uint4 *list = list_of(w, slot * LANES + member() % LANES);
+    const uint id = tags(w)[slot].w;
+    notes[note_count] = (uint2)(slot, 0);
+#pragma unroll 1
+    for (uint2 note = notes[0]; note.y != 0; length++) {
+        uint listed[4];
+#pragma unroll
+        for (int k = 0; k < 4; k++) {
+            const uint bit = 31 - clz(note.y | 1);
+            listed[k] = note.x - bit * LANES;
+            if (is_excluded(w, id, listed[k])) listed[k] = slot;
+            if (note.y != 0 && (note.y ^= 1u << bit) == 0) note = *++notes;
+        }
+        if (length < w->capacity / 4) write_once(list + 32 * length, listed);
+    }
+    return length;
+}
+
 INLINE void build_list(const World *w, uint slot)
 {
-    const uint lane = member() % LANES, owner = slot * LANES + lane, capacity = w->capacity, id = tags(w)[slot].w;
     global const fixed4 *all = positions(w);
-    global uint4 *list = list_of(w, owner);
     const Particles own = load_own(w, slot);
     const Search search = search_near(w, all[slot], w->control->list_range);
-    uint4 word = slot;
-    uint found = 0, done = lane;  // lanes take candidates in turn, across runs, so that they find equally many
+    uint2 notes[MOST_NOTES + 1];
+    uint note_count = 0, length = 0;
+    uint done = member() % LANES;  // lanes take candidates in turn, across runs, so that they find equally many
     for (int dz = search.z.low; dz <= search.z.high; dz++)
         for (int dy = search.y.low; dy <= search.y.high; dy++) {
             const Run run = run_at(w, &search, dy, dz);
             while (done < run.length) {
                 const uint2 stretch = stretch_of(&run, done);
-                const uint count = min((stretch.y + LANES - 1) / LANES, 32u), last = stretch.x + (count - 1) * LANES;
-#pragma unroll 1
-                for (uint hits = test_candidates(w, &own, all + stretch.x, count); hits != 0;) {
-                    const uint bit = 31 - clz(hits), other = last - bit * LANES;
-                    hits ^= 1u << bit;
-                    if (other != slot && !is_excluded(w, id, other)) {
-                        word = (uint4)(word.yzw, other);
-                        if (++found % 4 == 0 && found <= capacity) list[(found - 4) * 8] = word;
-                    }
+                const uint count = min((stretch.y + LANES - 1) / LANES, 32u);
+                const uint hits = test_candidates(w, &own, all + stretch.x, count);
+                if (hits != 0) notes[note_count++] = (uint2)(stretch.x + (count - 1) * LANES, hits);
+                if (note_count == MOST_NOTES) {
+                    length = write_notes(w, slot, notes, note_count, length);
+                    note_count = 0;
                 }
                 done += count * LANES;
             }
             done -= run.length;
         }
-    if (found > capacity) {
-        report_overflow(w, found);
-        return;
-    }
-    if (found % 4 != 0) {
-        for (; found % 4 != 0; found++) word = (uint4)(word.yzw, slot);
-        list[(found - 4) * 8] = word;
-    }
-    w->list_lengths[owner] = found / 4;
+    length = write_notes(w, slot, notes, note_count, length);
+    if (length > w->capacity / 4) report_overflow(w, 4 * length);
+    w->list_lengths[slot * LANES + member() % LANES] = length;
 }
 
 INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)

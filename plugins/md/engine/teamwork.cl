@@ -92,6 +92,7 @@ INLINE void publish_sums(const World *w, const sum_t *sums, const uint count)
     group_barrier();
     for (uint k = member(); k < count; k += GROUP_SIZE) {
         sum_t of_group = 0;
+#pragma unroll
         for (uint warp = 0; warp < WARPS; warp++) of_group += w->scratch[k * WARPS + warp];
         partial_sums(w, w->control->phases_done)[k * MAX_GROUPS + get_group_id(0)] = of_group;
     }
@@ -104,9 +105,13 @@ INLINE void collect_sums(const World *w, uint count)
     for (uint first = 0; first < count; first += WARPS) {
         const uint k = first + member() / WARP;
         sum_t total = 0;
-        if (k < count)
-            for (uint group = member() % WARP; group < get_num_groups(0); group += WARP)
-                total += partials[k * MAX_GROUPS + group];
+        const uint groups = k < count ? get_num_groups(0) : 0;
+        for (uint group = member() % WARP; group < groups; group += 6 * WARP) {
+            sum_t parts[6];  // all asked for before any is used, so that their latencies overlap
+#pragma unroll
+            for (uint n = 0; n < 6; n++) parts[n] = group + n * WARP < groups ? partials[k * MAX_GROUPS + group + n * WARP] : 0;
+            total += ((parts[0] + parts[1]) + (parts[2] + parts[3])) + (parts[4] + parts[5]);
+        }
         total = team_sum(w, total, WARP);
         if (k < count && member() % WARP == 0) w->control->totals[k] = total;
     }

@@ -1,0 +1,97 @@
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from femtolab.compute import find_device, list_devices
+from femtolab.compute.programs import ProgramCache
+from femtolab.compute.workloads import PlanKey, remember_plan, tuned_plan
+from femtolab.errors import BuildError, DeviceError
+
+SOURCE = "kernel void fill(global int *x) { x[0] = VALUE; }"
+
+
+def filled(device, program):
+    queue, result = device.new_queue(), np.zeros(1, np.int32)
+    buffer = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, 4)
+    program.kernel("fill")(queue, (1,), None, buffer)
+    cl.enqueue_copy(queue, result, buffer)
+    return result[0]
+
+
+def test_gpus_come_first_and_a_device_is_chosen_by_index_or_name(device):
+    kinds = [found.is_gpu for found in list_devices()]
+    assert kinds == sorted(kinds, reverse=True)
+    assert find_device(str(device.index)).name == device.name
+    assert device.name[2:12].lower() in find_device(device.name[2:12].upper()).name.lower()
+    for choice in ("no such device", 99):
+        with pytest.raises(DeviceError, match="No device matches"):
+            find_device(choice)
+
+
+@pytest.mark.kernels
+def test_programs_are_cached_by_source_and_defines(device):
+    first = device.build(SOURCE, {"VALUE": 3})
+    assert device.build(SOURCE, {"VALUE": 3}) is first
+    assert [filled(device, program) for program in (first, device.build(SOURCE, {"VALUE": True}))] == [3, 1]
+    with pytest.raises(BuildError, match="VALUE"):
+        device.build(SOURCE)
+
+
+def test_a_damaged_cached_program_is_built_again(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEMTOLAB_HOME", str(tmp_path))
+    ProgramCache(device.context, device.fingerprint).build(SOURCE, ("-DVALUE=7",))
+    for path in tmp_path.glob("cache/programs/*"):
+        path.write_bytes(path.read_bytes()[:200])
+    assert filled(device, ProgramCache(device.context, device.fingerprint).build(SOURCE, ("-DVALUE=7",))) == 7
+
+
+def test_a_plan_is_remembered_for_its_source_and_size_only(device):
+    remember_plan(device, PlanKey("demo", "source", "small"), {"size": 64})
+    assert tuned_plan(device, PlanKey("demo", "source", "small")) == {"size": 64}
+    assert tuned_plan(device, PlanKey("demo", "edited", "small")) is None
+    assert tuned_plan(device, PlanKey("demo", "source", "large")) is None
+
+
+def acquire_in_a_thread(lease):
+    acquired = threading.Event()
+
+    def acquire():
+        with lease():
+            acquired.set()
+
+    threading.Thread(target=acquire, name="femtolab-test").start()
+    return acquired
+
+
+def test_shared_leases_overlap_and_an_exclusive_one_waits(device):
+    with device.lease.shared():
+        assert acquire_in_a_thread(device.lease.shared).wait(30)
+        exclusive = acquire_in_a_thread(device.lease.exclusive)
+        assert not exclusive.wait(0.2)
+    assert exclusive.wait(30)
+
+
+def test_a_busy_holder_cannot_starve_a_waiter(device):
+    acquired, deadline = acquire_in_a_thread(device.lease.exclusive), time.monotonic() + 30
+    while not acquired.is_set():
+        assert time.monotonic() < deadline
+        with device.lease.exclusive():
+            time.sleep(0.01)
+
+
+def test_a_lease_holds_across_processes_and_ends_with_its_holder(device):
+    code = "from femtolab.compute import find_device\n"
+    code += "with find_device().lease.exclusive(): print(flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        holder.stdout.readline()
+        acquired = acquire_in_a_thread(device.lease.shared)
+        assert not acquired.wait(0.2)
+        holder.kill()
+    assert acquired.wait(30)

@@ -1,0 +1,52 @@
+import itertools
+import threading
+import time
+
+from femtolab.jobs import Job
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def test_only_the_newest_result_is_kept():
+    job = Job(range(1000))
+    assert job.wait(30)
+    assert (job.take(), job.take(), job.error) == ([999], [], None)
+
+
+def test_a_step_runs_to_the_next_boundary_and_pauses():
+    job = Job(itertools.count(1), pause_when=lambda n: n % 10 == 0)
+    for expected in (10, 20):
+        wait_until(lambda: job.paused)
+        assert job.take() == [expected]
+        job.resume(lambda n: n % 10 == 0)
+    job.cancel()
+    assert job.wait(30)
+
+
+def test_cancelling_a_paused_job_closes_its_generator_on_the_worker():
+    closed_on = []
+
+    def work():
+        try:
+            yield from itertools.count()
+        finally:
+            closed_on.append(threading.current_thread())
+
+    job = Job(work())
+    job.pause()
+    job.cancel()
+    assert job.wait(30)
+    assert closed_on
+    assert closed_on[0] is not threading.current_thread()
+
+
+def test_an_exception_ends_the_job_and_keeps_the_last_result():
+    job = Job(1 / n for n in (2, 0, 1))
+    assert job.wait(30)
+    assert job.take() == [0.5]
+    assert isinstance(job.error, ZeroDivisionError)

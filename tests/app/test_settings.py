@@ -1,0 +1,78 @@
+import csv
+from typing import Annotated, Literal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import Field
+
+from femtolab.errors import InputError
+from femtolab.settings import Settings, any_case, setting
+from femtolab.tables import write_csv
+
+
+class Circle(Settings):
+    kind: Literal["circle"] = "circle"
+    radius: float = setting(1.0, help="", gt=0)
+
+
+class Square(Settings):
+    kind: Literal["square"] = "square"
+
+
+class Drawing(Settings):
+    title: str = setting("", help="")
+    paper: Literal["A4", "letter"] | None = setting(None, help="")
+    shapes: tuple[Annotated[Circle | Square, Field(discriminator="kind"), any_case("kind")], ...] = ()
+
+
+def test_keys_and_choices_match_in_any_case_and_text_keeps_its_own():
+    given = {"Title": "MiXed", "PAPER": "a4", "shapes": [{"Kind": "CIRCLE", "Radius": 2}]}
+    assert Drawing.from_dict(given) == Drawing(title="MiXed", paper="A4", shapes=(Circle(radius=2),))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"titel": ""}, "unknown key 'titel'. Did you mean 'title'?"),
+        ({"title": "", "TITLE": ""}, "'title' is given twice"),
+        ({"shapes": [{"kind": "circel"}]}, "Did you mean 'circle'?"),
+        (
+            {"shapes": [{"kind": "square"}, {"kind": "circle", "radius": 0}]},
+            "shapes[2].circle.radius: should be",
+        ),
+        ({"shapes": [{"kind": "circle", "radius": True}]}, "must be a number"),
+    ],
+)
+def test_errors_name_the_place_and_the_cause(given, message):
+    with pytest.raises(InputError) as error:
+        Drawing.from_dict(given)
+    assert message in str(error.value)
+
+
+@given(title=st.text(), radius=st.floats(1e-300, 1e300))
+def test_toml_keeps_any_text_and_number(tmp_path, title, radius):
+    drawing = Drawing(title=title, shapes=(Circle(radius=radius), Square()))
+    drawing.write_toml(tmp_path / "drawing.toml")
+    assert Drawing.from_toml(tmp_path / "drawing.toml") == drawing
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"title = " + b"[" * 5000, "too deeply"),
+        ("title = 'é'".encode("utf-16"), "UTF-8"),
+        (b" " * 2**25, "too large"),
+    ],
+    ids=["deep", "utf-16", "large"],
+)
+def test_unreadable_files_are_refused_by_cause(tmp_path, content, message):
+    (tmp_path / "bad.toml").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        Drawing.from_toml(tmp_path / "bad.toml")
+
+
+def test_csv_keeps_text_from_becoming_a_formula(tmp_path):
+    write_csv(tmp_path / "table.csv", ["=name", "x"], [["@SUM(A1)", -1.5], ["a,b", 2]])
+    with (tmp_path / "table.csv").open(newline="") as file:
+        assert list(csv.reader(file)) == [["'=name", "x"], ["'@SUM(A1)", "-1.5"], ["a,b", "2"]]
