@@ -139,14 +139,17 @@ def measure_replay(options: argparse.Namespace) -> None:
                 )
                 window.wait(0.5)
                 window.drawn.clear()
+                used = time.process_time()
                 delays = window.wait(options.seconds)
+                used = time.process_time() - used
                 view.timeline.pause()
                 advances = np.diff([step for step, _ in window.drawn]) % 12
                 assert advances.max() == 1
                 assert (view.shown.picture.particles >= 0).mean() > 0.2
                 print(
                     f"Replay of {count:,} by {quantity}, {view.shown.shot.size}: "
-                    f"{advances.sum() / options.seconds:.0f} frames/s; {_delays(delays)}"
+                    f"{advances.sum() / options.seconds:.0f} frames/s, "
+                    f"{1000 * used / advances.sum():.0f} ms of processor time each; {_delays(delays)}"
                 )
 
 
@@ -224,7 +227,8 @@ def _pace(count: int, rate: float, alone: float, drawn: float) -> str:
 
 
 def _delays(delays: list[float]) -> str:
-    return f"input waits {statistics.quantiles(delays, n=100, method='inclusive')[-1]:.0f} ms (99%), {max(delays):.0f} ms (longest)"
+    usual = statistics.quantiles(delays, n=100, method="inclusive")[-1]
+    return f"input waits {usual:.0f} ms (99%), {max(delays):.0f} ms (longest)"
 
 
 def main() -> None:
@@ -248,6 +252,7 @@ def main() -> None:
         (cache_folder("") / "programs").symlink_to(programs)
         for part in options.parts:
             parts[part](options)
+    print(f"Load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 
 if __name__ == "__main__":

@@ -190,7 +190,8 @@ class ValueEditor(TextEditor):
 
 def _as_toml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_key(key)} = {_as_toml(item)}" for key, item in value.items()) + "}"
+        given = (f"{_key(key)} = {_as_toml(item)}" for key, item in value.items() if item is not None)
+        return "{" + ", ".join(given) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_as_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False)

@@ -1,5 +1,6 @@
 """Chooses an analysis and keeps it up to date: on the frame shown, over a file, or during a run."""
 
+import importlib
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -24,11 +25,11 @@ from femtolab.errors import InputError
 from femtolab.gui.form import SettingsForm
 from femtolab.gui.form.fields import ComboBox
 from femtolab.gui.live_plot import ask_save_path
-from femtolab.gui.runners import JobRunner, NewestRequest
+from femtolab.gui.runners import JobRunner, NewestRequest, report
 from femtolab.plugins.md.analysis.accumulator import Analysis, Source
-from femtolab.plugins.md.analysis.catalogue import ANALYSES
 from femtolab.plugins.md.analysis.result import Result
 from femtolab.plugins.md.frame import Frame
+from femtolab.plugins.md.gui.buttons import button
 from femtolab.plugins.md.gui.live_run import LiveRun
 from femtolab.plugins.md.gui.probe import Probe, is_of_one_frame
 from femtolab.plugins.md.gui.result_view import ResultView
@@ -60,25 +61,44 @@ class AnalysisPanel(QWidget):
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._tick)
         self._lay_out()
-        self._choose()
+        # The analyses are imported once the first picture is up, which is what the user is waiting for.
+        self._kinds: dict[str, type[Analysis]] = {}
+        self._stored: dict[str, Any] = {}
+        self._importer = NewestRequest(self)
+        self._importer.result.connect(self._take_kinds)
+        self.setEnabled(False)
+        viewer.drawn.connect(self._import_kinds)
+
+    def _import_kinds(self) -> None:
+        self._viewer.drawn.disconnect(self._import_kinds)
+        self._importer.submit(lambda: importlib.import_module("femtolab.plugins.md.analysis").ANALYSES)
+
+    def _take_kinds(self, kinds: dict[str, type[Analysis]]) -> None:
+        self._kinds = kinds
+        for name, kind in kinds.items():
+            self.kind_box.addItem(kind.title, name)
+        self.setEnabled(True)
+        self.restore_state(self._stored)
 
     def _lay_out(self) -> None:
         self.kind_box = ComboBox()
-        for name, kind in ANALYSES.items():
-            self.kind_box.addItem(kind.title, name)
-        self.kind_box.currentIndexChanged.connect(self._choose)
-        self.options = QToolButton(text="Options", checkable=True)
-        self._form_area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame, visible=False)
+        self.kind_box.activated.connect(self._choose)
+        self.options = button(QToolButton, "Options", "Show or hide this analysis's settings")
+        self.options.setCheckable(True)
+        self._form_area = QScrollArea(widgetResizable=True)
+        self._form_area.setFrameShape(QFrame.Shape.NoFrame)
+        self._form_area.hide()
         self.options.toggled.connect(self._form_area.setVisible)
-        self.average = QCheckBox(
-            "Average over time", toolTip="Over the whole file, or over the run from now on"
-        )
+        self.average = button(QCheckBox, "Average over time", "Over the whole file, or the run from now on")
         self.average.clicked.connect(self._set_averaging)
-        self.restart = QToolButton(text="Restart", toolTip="Forget what has been averaged so far")
+        self.restart = button(QToolButton, "Restart", "Forget what has been averaged so far")
         self.restart.clicked.connect(self._start)
-        self.save = QToolButton(text="CSV…", toolTip="Save every column of the result", enabled=False)
+        self.save = button(QToolButton, "CSV…", "Save every column of the result")
+        self.save.setEnabled(False)
         self.save.clicked.connect(self._save)
-        self.bar = QProgressBar(textVisible=False, visible=False, maximumHeight=5)
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setMaximumHeight(5)
+        self.bar.hide()
         self.view = ResultView()
         top, bottom, column = QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
         top.addWidget(self.kind_box, 1)
@@ -97,7 +117,7 @@ class AnalysisPanel(QWidget):
     @property
     def analysis(self) -> Analysis:
         name = self.kind_box.currentData()
-        return self._settings.get(name) or ANALYSES[name]()
+        return self._settings.get(name) or self._kinds[name]()
 
     def set_source(self, subject: Subject | None, run: LiveRun | None = None) -> None:
         self._subject, self._run = subject, run
@@ -109,18 +129,29 @@ class AnalysisPanel(QWidget):
         self._run = self._probe = None
 
     def save_state(self) -> dict[str, Any]:
+        if not self._kinds:
+            return self._stored
         settings = {name: analysis.to_dict() for name, analysis in self._settings.items()}
         return {"name": self.kind_box.currentData(), "average": self._averages, "settings": settings}
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        stored = state.get("settings", {})
-        self._settings = {name: ANALYSES[name].from_dict(stored[name]) for name in stored if name in ANALYSES}
+        self._stored = state
+        if not self._kinds:
+            return
         self._averages = bool(state.get("average"))
         self.kind_box.setCurrentIndex(max(self.kind_box.findData(state.get("name")), 0))
+        stored = state.get("settings", {})
+        try:
+            self._settings = {
+                n: kind.from_dict(stored[n], n) for n, kind in self._kinds.items() if n in stored
+            }
+        except InputError as error:
+            report(error)
         self._choose()
 
     def release(self) -> None:
         self._timer.stop()
+        self._importer.close()
         self.single.close()
         self.whole.close()
 
@@ -151,6 +182,8 @@ class AnalysisPanel(QWidget):
         self._start()
 
     def _start(self) -> None:
+        if not self._kinds:
+            return
         analysis, subject, run, device = self.analysis, self._subject, self._run, self._viewer.device
         self.average.setEnabled(is_of_one_frame(analysis))
         self.average.setChecked(self._averages or not is_of_one_frame(analysis))
@@ -173,6 +206,8 @@ class AnalysisPanel(QWidget):
             run.probe = self._probe
 
     def _tick(self) -> None:
+        if not self._kinds:
+            return
         if self._probe is not None and self._probe.outcome is not None:
             self._show(self._probe.outcome)
         shown = self._viewer.shown

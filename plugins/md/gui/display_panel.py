@@ -24,12 +24,18 @@ from femtolab.plugins.md.rendering.scene import Appearance
 _MOST_TYPES = 500
 
 
+def _percent_slider(low: int, high: int) -> QSlider:
+    slider = QSlider(Qt.Orientation.Horizontal)
+    slider.setRange(low, high)
+    return slider
+
+
 class DisplayPanel(QWidget):
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer
         self._type_names: tuple[str, ...] = ()
-        self.size_slider = QSlider(Qt.Orientation.Horizontal, minimum=10, maximum=150)
+        self.size_slider = _percent_slider(10, 150)
         self.size_slider.valueChanged.connect(lambda percent: self._edit(sphere_size=percent / 100))
         self.types = QListWidget()
         self.types.setMinimumHeight(48)
@@ -38,10 +44,11 @@ class DisplayPanel(QWidget):
         for axis in ("none", "x", "y", "z"):
             self.slab_box.addItem("No slab" if axis == "none" else f"Across {axis}", axis)
         self.slab_box.activated.connect(lambda: self._edit(slab_axis=self.slab_box.currentData()))
-        self.slab_faces = [QSlider(Qt.Orientation.Horizontal, minimum=0, maximum=100) for _ in range(2)]
+        self.slab_faces = [_percent_slider(0, 100) for _ in range(2)]
         for face in self.slab_faces:
             face.valueChanged.connect(lambda: self._edit(slab=[f.value() / 100 for f in self.slab_faces]))
-        self.bond_length = QDoubleSpinBox(maximum=1e4, singleStep=0.1, keyboardTracking=False)
+        self.bond_length = QDoubleSpinBox(maximum=1e4, singleStep=0.1)
+        self.bond_length.setKeyboardTracking(False)
         self.bond_length.setSpecialValueText("Off")
         self.bond_length.valueChanged.connect(lambda length: self._edit(bond_length=length))
         self.bonds, self.box = QCheckBox("Bonds"), QCheckBox("Box")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from femtolab.compute import Device
 from femtolab.jobs import Progress
-from femtolab.plugins.md.engine.stepper import SimulationError
 from femtolab.plugins.md.frame import Frame
 from femtolab.plugins.md.gui.history import History, history_of_run
 from femtolab.plugins.md.gui.recorded import read_observables
@@ -70,6 +69,8 @@ class LiveRun:
         return update.ends_block and update.is_current
 
     def updates(self) -> Iterator[Update]:
+        from femtolab.plugins.md.engine.stepper import SimulationError
+
         with self._start(self.history) as simulation:
             frame = simulation.snapshot()
             self.history.particles = len(frame)
@@ -85,7 +86,7 @@ class LiveRun:
     def _follow(self, simulation: Simulation, update: Update) -> Iterator[Update]:
         applied, due, meter = None, 0.0, _RateMeter(simulation.step)
         share, interval = _ON_GPU if simulation.device.is_gpu else _ON_CPU
-        with closing(self._bursts(simulation)) as bursts:  # type: ignore[type-var]
+        with closing(self._bursts(simulation)) as bursts:
             for burst in bursts:
                 scalars, probe, started = burst.scalars, self.probe, time.perf_counter()
                 for name, values in scalars.values.items() if len(scalars) else ():
@@ -112,12 +113,12 @@ class LiveRun:
                     if simulation.temperature is not None:  # a stage may have no thermostat
                         simulation.temperature = temperature
 
-    def _bursts(self, simulation: Simulation) -> Iterator[Burst]:
+    def _bursts(self, simulation: Simulation) -> Generator[Burst, None, None]:
         """A slow start gathers speed. How a run is cut up changes no result."""
         shown_seconds, seconds = 0.0, 0.0
         while self.slow_start and shown_seconds < _SLOW_SECONDS:
             first, started = simulation.step, time.perf_counter()
-            with closing(simulation.run_bursts(seconds)) as one:  # type: ignore[type-var]
+            with closing(simulation.run_bursts(seconds)) as one:
                 burst = next(one, None)
             if burst is None:
                 return

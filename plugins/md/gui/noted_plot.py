@@ -1,5 +1,6 @@
 """A plot that can say why it is empty, with its legend above the curves."""
 
+import pyqtgraph as pg
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QWidget
 
@@ -14,6 +15,8 @@ def labelled(name: str, unit: str | None) -> str:
 
 
 class NotedPlot(LivePlot):
+    legend: pg.LegendItem
+
     def __init__(self, x_label: str, y_label: str) -> None:
         super().__init__(x_label, y_label)
         self.legend.setColumnCount(_LEGEND_COLUMNS)

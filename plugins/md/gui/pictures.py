@@ -33,8 +33,9 @@ class Photographer:
         self._settings = viewer.levels.model.settings
         self._rate = viewer.timeline.speed_box.value()
 
-    def save_image(self, path: Path) -> None:
+    def save_image(self, path: Path) -> Path:
         save_image(self._paint(self._painter(as_shown=True), self._shown.frame, self._shot(IMAGE_SIDE)), path)
+        return path
 
     def movie(self, path: Path) -> Iterator[Progress]:
         """A job. All frames of the trajectory, or one turn around a single frame."""

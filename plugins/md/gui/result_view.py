@@ -1,7 +1,7 @@
 """An analysis's result, as a plot or a table with its summary and notes."""
 
 from PySide6.QtGui import Qt
-from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
 
 from femtolab.gui import theme
 from femtolab.gui.form.fields import ComboBox
@@ -20,10 +20,10 @@ class ResultView(QWidget):
         self.plot_box = ComboBox()
         self.plot_box.activated.connect(self._draw)
         self.plot = NotedPlot("", "")
-        self.table = QTableWidget(editTriggers=QTableWidget.EditTrigger.NoEditTriggers)
+        self.table = QTableWidget()
+        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.table.verticalHeader().hide()
         self.table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
         self.summary = theme.plain_label()
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)

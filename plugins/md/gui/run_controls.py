@@ -17,6 +17,7 @@ from PySide6.QtWidgets import (
 
 from femtolab.gui import theme
 from femtolab.gui.live_plot import ask_save_path
+from femtolab.plugins.md.gui.buttons import button
 from femtolab.plugins.md.gui.recorded import Extent, Recorded
 
 
@@ -25,13 +26,15 @@ class RunControls(QWidget):
         super().__init__()
         self.path: Path | None = None
         self._may_replace = False
-        self.record = QCheckBox("Record to a file")
-        self.record.setToolTip("Write an H5MD file that can be replayed, analysed and continued")
+        self.record = button(
+            QCheckBox, "Record to a file", "Write an H5MD file that can be replayed, analysed and continued"
+        )
         self.record.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.record.clicked.connect(self._toggle_recording)
-        self.slow_start = QCheckBox("Slow start")
-        self.slow_start.setToolTip("Begin in slow motion and gather speed. The results are the same.")
-        self.tune = QPushButton("Tune", toolTip="Find and remember the fastest compute plan for this run")
+        self.slow_start = button(
+            QCheckBox, "Slow start", "Begin in slow motion and gather speed. The results are the same."
+        )
+        self.tune = button(QPushButton, "Tune", "Find and remember the fastest compute plan for this run")
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 4, 6, 0)
         grid.setVerticalSpacing(2)
@@ -69,12 +72,16 @@ class FileCard(QFrame):
         self.name, self.details = theme.plain_label(), theme.plain_label()
         self.name.setStyleSheet("font-weight: 600")
         self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.close_button = QToolButton(text="Close", autoRaise=True)
-        self.start_button = QPushButton("Start from frame")
-        self.start_button.setToolTip("Make the frame that is shown the start of the run in the form")
-        self.export_button = QPushButton("Export…", toolTip="Write the trajectory in another format")
-        self.continue_button = QPushButton()
-        self.continue_button.setToolTip("Go on exactly where the file ends, with its own settings")
+        self.close_button = button(
+            QToolButton, "Close", "Close the file, and show the start of the run in the form"
+        )
+        self.start_button = button(
+            QPushButton, "Start from frame", "Make the frame that is shown the start of the run in the form"
+        )
+        self.export_button = button(QPushButton, "Export…", "Write the trajectory in another format")
+        self.continue_button = button(
+            QPushButton, "", "Go on exactly where the file ends, with its own settings"
+        )
         self.blocks = QSpinBox(minimum=1, maximum=10**9, value=10, suffix=" blocks")
         self.blocks.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.continue_button.clicked.connect(

@@ -34,6 +34,7 @@ class Saving(QObject):
         super().__init__(viewer)
         self._viewer, self._job = viewer, job
         self.images = NewestRequest(self)
+        self.images.result.connect(lambda path: log.info("Saved %s", path))
         viewer.save_menu.addAction("Image…", self._save_image)
         viewer.save_menu.addAction("Movie…", self._save_movie)
         self.export_menu = QMenu(viewer)
@@ -45,7 +46,7 @@ class Saving(QObject):
         if path := ask_save_path(
             self._viewer, "Save the image", "particles.png", "Images (*.png *.jpg *.tif)"
         ):
-            self.images.submit(lambda: (photographer.save_image(path), log.info("Saved %s", path)))
+            self.images.submit(partial(photographer.save_image, path))
 
     def _save_movie(self) -> None:
         self._require_idle("save a movie")

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
-from PySide6.QtWidgets import QMenu, QToolButton
+from PySide6.QtWidgets import QMenu
 
 from femtolab.gui import theme
 from femtolab.plugins.md.frame import Reals
+from femtolab.plugins.md.gui.buttons import menu_button
 from femtolab.plugins.md.gui.history import History
 from femtolab.plugins.md.gui.noted_plot import NotedPlot, labelled
 
@@ -108,12 +109,10 @@ class ScalarPlots(QObject):
             plot.sought.connect(partial(self._seek, plot))
         self.others = QMenu(self.by_title["Pressure"])
         self.others.aboutToShow.connect(self._list_others)
-        button = QToolButton(autoRaise=True, toolTip="Plot another observable here")
-        button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        button.setStyleSheet("QToolButton::menu-indicator { image: none; }")
-        button.setText("…")
-        button.setMenu(self.others)
-        self.by_title["Pressure"].add_corner_button(button)
+        chooser = menu_button("…", "Plot another observable here", self.others)
+        chooser.setAutoRaise(True)
+        chooser.setStyleSheet("QToolButton::menu-indicator { image: none; }")
+        self.by_title["Pressure"].add_corner_button(chooser)
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._draw_one)
 

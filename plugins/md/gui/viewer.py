@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, QTimer, Signal
 from PySide6.QtGui import QHideEvent, QImage, QShowEvent
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QMenu, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QLabel, QMenu, QVBoxLayout, QWidget
 
 from femtolab.compute import Device
 from femtolab.compute.levels import Levels, LevelSettings, LevelsModel
@@ -17,6 +17,7 @@ from femtolab.gui.levels import LevelsControl
 from femtolab.gui.runners import JobRunner, NewestRequest
 from femtolab.gui.timeline import Timeline
 from femtolab.plugins.md.frame import Frame, Reals
+from femtolab.plugins.md.gui.buttons import menu_button
 from femtolab.plugins.md.gui.overlay import Overlay, as_image
 from femtolab.plugins.md.gui.particle_view import ParticleView
 from femtolab.plugins.md.gui.subject import Subject
@@ -132,14 +133,8 @@ class Viewer(QWidget):
         strip.addWidget(QLabel("Colour by"))
         strip.addWidget(self.colour_box)
         strip.addStretch(1)
-        for text, menu, tip in (
-            ("View", self.view_menu, _HINT),
-            ("Save", self.save_menu, "Save an image or a movie"),
-        ):
-            button = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup, toolTip=tip)
-            button.setText(f"{text} ")
-            button.setMenu(menu)
-            strip.addWidget(button)
+        strip.addWidget(menu_button("View ", _HINT, self.view_menu))
+        strip.addWidget(menu_button("Save ", "Save an image or a movie", self.save_menu))
         middle = QHBoxLayout()
         middle.addWidget(self.canvas, 1)
         middle.addWidget(self.levels)

@@ -306,7 +306,9 @@ class Dynamics(Workspace):
     def _file(self) -> Path | None:
         if self.run is not None:
             return self.run.path
-        return self._opening if self._opening and self.loading.busy else self.recorded and self.recorded.path
+        if self._opening is not None and self.loading.busy:
+            return self._opening
+        return self.recorded.path if self.recorded else None
 
     def files(self) -> list[Path]:
         return list(dict.fromkeys(filter(None, [self._file(), *self._settings.input_files()])))

@@ -18,8 +18,7 @@ WHITE = (255, 255, 255)
 _GROUP = 64
 _MARGIN = 80
 _ROD_SHARE = 0.33  # of the typical sphere's radius
-_NOTHING = np.int32(2**31 - 1)
-_FAR = np.float32(1e30)
+_EMPTY = {"depths": np.array([1e30], np.float32), "owners": np.array([2**31 - 1], np.int32)}  # as in span.cl
 _KERNELS = ("project_particles", "project_bonds", "rasterise", "light", "finish", "draw_edge")
 
 
@@ -107,7 +106,7 @@ class Renderer:
         if self._bands:
             self._launch("rasterise", (min(4 * self.device.cl.max_compute_units, 64),), (1,), *arguments)
             return
-        for name, empty in (("depths", _FAR), ("owners", _NOTHING)):
+        for name, empty in _EMPTY.items():
             cl.enqueue_fill_buffer(self._queue, self._buffers[name], empty, 0, 4 * int(canvas[1] * canvas[2]))
         lanes = int(np.clip(reach**2 / 2, 1, max(min(1024, 2**26 // max(count, 1)), 1)))
         for depths_known in (0, 1):

@@ -29,7 +29,13 @@ class Fridge(Settings):
 Machine = Annotated[Oven | Fridge, Field(discriminator="kind")]
 
 
+class Timer(Settings):
+    start: float = setting(0.0, help="When.")
+    end: float | None = setting(None, help="Until when, if ever.")
+
+
 class Kitchen(Settings):
+    alarm: float | Timer = setting(0.0, help="A number, or a table with a key left out.")
     name: str = setting("", help="Any text.")
     size: tuple[int, ...] = setting((1, 2), help="A list.")
     mix: float | tuple[tuple[float, ...], ...] = setting(1.0, help="A number or a matrix.")
@@ -71,6 +77,7 @@ machines = st.builds(Oven, heat=numbers) | st.builds(Fridge, heat=numbers, shelv
 @given(
     st.builds(
         Kitchen,
+        alarm=numbers | st.builds(Timer, start=numbers, end=st.none() | numbers),
         name=words,
         size=st.lists(st.integers(), max_size=3),
         mix=numbers | st.lists(st.lists(numbers, max_size=2), max_size=2),

@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QDockWidget
 from femtolab.plugins.md.frame import Box, Frame
 from femtolab.plugins.md.trajectory.layout import Layout
 from femtolab.plugins.md.trajectory.writer import Restart, TrajectoryWriter
-from tests.app.gui.actions import banner, drop, press, type_into
+from tests.app.gui.actions import banner, choose, drop, press, type_into
 
-PATIENCE_MS = 20_000  # a cold build on a busy machine
+PATIENCE_MS = 90_000  # a cold build on a busy machine
 SPEEDS = np.linspace(0.1, 2, 64)
 
 
@@ -63,6 +63,10 @@ class Driver:
     def settle(self):
         """Wait for the picture that answers everything asked so far."""
         self.until(lambda: not self.md.loading.busy and not self.view.requests.busy and self.shown)
+
+    def analyse(self, title):
+        self.until(self.md.analysis.isEnabled)
+        choose(self.md.analysis.kind_box, title)
 
     def type(self, **texts):
         for path, text in texts.items():

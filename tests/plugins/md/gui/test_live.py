@@ -34,7 +34,8 @@ def test_the_window_opens_on_a_crystal_and_one_click_melts_it(user):
     user.until(lambda: user.shown.values.mean() < 0.38 or not user.md.job.active)
     assert user.md.job.active and user.shown.frame.step < 8000
     _, temperatures = user.curve("Temperature", "temperature", 50)
-    assert temperatures[0] == pytest.approx(0.1) and temperatures.max() < 2
+    # The crystal starts at rest as a whole, and Langevin counts that motion's three degrees of freedom.
+    assert temperatures[0] == pytest.approx(0.1 * (1 - 1 / 2048)) and temperatures.max() < 2
     user.press("Stop")
     user.finish_job()
     assert not user.banner
@@ -152,16 +153,16 @@ def test_analyses_follow_a_live_run_and_one_that_cannot_leaves_it_running(user):
     user.until(lambda: panel.view.result)
     assert panel.view.result.summary["peak_r"] == pytest.approx((4 / 0.9) ** (1 / 3) / 2**0.5, abs=0.015)
     user.shrink(blocks=10**6, steps=20)
-    choose(panel.kind_box, "Mean squared displacement")
+    user.analyse("Mean squared displacement")
     assert "Press Run" in panel.view.plot.note.text()
     user.press("Run")
     user.until(lambda: panel.view.result and panel.view.result.samples > 5)
     lags = panel.view.result.columns[0].values
     assert lags[lags > 0][0] == pytest.approx(20 * 0.003)
-    choose(panel.kind_box, "Thermodynamics")
+    user.analyse("Thermodynamics")
     user.until(lambda: panel.view.result and panel.view.table.isVisible())
     assert panel.view.result.summary["density"] == pytest.approx(0.9)
-    panel.kind_box.setCurrentIndex(panel.kind_box.findData("chains"))
+    user.analyse(panel.kind_box.itemText(panel.kind_box.findData("chains")))
     user.until(lambda: panel.view.plot.note.text())
     assert user.md.job.active and not user.banner
 

@@ -161,7 +161,7 @@ def test_a_file_that_grows_is_followed_unless_the_user_looks_elsewhere(user, tmp
 
 def test_an_analysis_of_the_whole_file_is_drawn_and_saved(replay, tmp_path, monkeypatch):
     panel = replay.md.analysis
-    choose(panel.kind_box, "Mean squared displacement")
+    replay.analyse("Mean squared displacement")
     replay.until(lambda: panel.view.result and not panel.whole.active)
     lags, msd = panel.view.plot.curves["A"].getOriginalDataset()
     np.testing.assert_allclose(msd[1:], np.mean(SPEEDS[::2] ** 2) * lags[1:] ** 2, rtol=1e-4)
@@ -234,7 +234,7 @@ def test_a_restart_brings_back_the_file_frame_camera_and_colours(qtbot, replay, 
     replay.view.timeline.set_frame(5)
     replay.settle()
     choose(replay.view.levels.mode_box, "Locked")
-    choose(replay.md.analysis.kind_box, "Mean squared displacement")
+    replay.analyse("Mean squared displacement")
     replay.drag((40, 10))
     state = replay.md.save_state()
     session = Session.model_validate_json(replay.window.session().model_dump_json())
