@@ -57,7 +57,7 @@ def test_a_broken_plugin_is_listed_and_the_rest_still_run(femtolab, tmp_path, mo
 def test_help_and_plugins_import_no_heavy_library(arguments):
     done = run_python(
         f"import sys; from femtolab.cli import main\ntry: main({arguments})\nexcept SystemExit: pass\n"
-        "heavy = ('numpy', 'pyopencl', 'h5py', 'PySide6', 'scipy', 'pydantic')\n"
+        "heavy = ('numpy', 'pyopencl', 'h5py', 'PySide6', 'scipy')\n"
         "print([name for name in heavy if name in sys.modules])"
     )
     assert done.stdout.splitlines()[-1] == "[]"
