@@ -6,6 +6,7 @@ python -m benchmarks.analysis --kob-andersen TABLE   a run at T 0.8 against a ta
 
 import argparse
 import importlib.util
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from femtolab.plugins.md.analysis.accumulator import Analysis
 from femtolab.plugins.md.frame import Box, Frame
 
 RANGE = 4.0
+PROCESSOR_TIME = "--processor-time"
 
 
 def ideal_gas(count: int) -> Frame:
@@ -33,11 +35,12 @@ def ideal_gas(count: int) -> Frame:
 
 
 def median_seconds(work: Callable[[int], object], warm_up: int = 1) -> float:
+    clock = time.process_time if PROCESSOR_TIME in sys.argv else time.perf_counter
     times: list[float] = []
     while len(times) < warm_up + 3 and (len(times) <= warm_up or sum(times[warm_up:]) < 1):
-        began = time.perf_counter()
+        began = clock()
         work(len(times))
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return float(np.median(times[warm_up:]))
 
 
@@ -118,6 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--particles", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--device")
+    parser.add_argument(PROCESSOR_TIME, action="store_true", help="Summed over cores; for a busy machine.")
     parser.add_argument("--kob-andersen", type=Path, metavar="TABLE")
     parser.add_argument("--cells", type=int, default=10, help="Along each edge of the Kob-Andersen box.")
     parser.add_argument("--blocks", type=int, default=256, help="Of 1,024 steps, after equilibration.")

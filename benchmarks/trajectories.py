@@ -27,7 +27,7 @@ began = time.perf_counter()
 {opening}
 seconds = time.perf_counter() - began
 peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-print(json.dumps([seconds, int(peak) / 1000, float(positions.sum(dtype=float))]))
+print(json.dumps([seconds, time.process_time(), int(peak) / 1000, float(positions.sum(dtype=float))]))
 """
 _OPENINGS = {
     "femtolab": "from femtolab.plugins.md.trajectory import open_trajectory\n"
@@ -77,9 +77,9 @@ def time_opening(path: Path, frame: Frame, program: str) -> str:
     if program != "femtolab" and "ModuleNotFoundError" in done.stderr:
         return f"{program} is not installed"
     assert done.returncode == 0, done.stderr
-    seconds, megabytes, total = json.loads(done.stdout)
+    seconds, busy, megabytes, total = json.loads(done.stdout)
     assert np.isclose(total, frame.positions.sum(dtype=float), rtol=1e-7)
-    return f"{program} {seconds:.2f} s, {megabytes:.0f} MB"
+    return f"{program} {seconds:.2f} s ({busy:.2f} s of processor time), {megabytes:.0f} MB"
 
 
 def time_recording(path: Path, count: int = 4000, blocks: int = 300) -> float:

@@ -8,9 +8,10 @@ int cell_index(int4 cell, int4 grid) { return (cell.z * grid.y + cell.y) * grid.
 
 // Brings a cell into the grid, and gives the whole edges taken off. False past a wall.
 bool wrap_cell(int4 *cell, int4 grid, int4 periodic, float3 *shift) {
-    int4 edges = select(*cell, *cell - grid + 1, *cell < 0) / grid;
+    float4 whole = floor((convert_float4(*cell) + 0.5f) / convert_float4(grid));  // quicker than in integers
+    int4 edges = convert_int4(whole);
     *cell -= edges * grid;
-    *shift = convert_float3(edges.xyz);
+    *shift = whole.xyz;
     return !any(edges.xyz != 0 & periodic.xyz == 0);
 }
 

@@ -14,7 +14,7 @@ class Cells:
 
     def __init__(self, kernels: Kernels, positions: Reals, tags: Integers, box: Box, width: float) -> None:
         count, heights = len(positions), heights_of(box)
-        grid = np.clip(heights / (width * (1 + 1e-5)), 1, 2**20)
+        grid = np.clip(heights / (width * (1 + 1e-5)), 1, 2**18)
         while grid.prod() > 2 * count + 64:  # a dilute system would be mostly empty cells
             grid = np.maximum(grid * 0.9, 1)
         grid = grid.astype(np.int32)

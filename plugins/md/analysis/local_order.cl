@@ -4,6 +4,8 @@
 // Q6 or |psi6| over the nearest neighbours. By the addition theorem its square is the mean, over pairs of
 // bonds, of Legendre's P6 of the angle between them, or in 2D of cos(6 angle): no harmonics are needed.
 // The fourth component of a position holds the bits of the particle's index.
+// The hint stops CPU compilers from running work-items in lock step, which these loops make four times slower.
+__attribute__((vec_type_hint(float4)))
 kernel void local_order(int count, global const float4 *sorted, global const int *starts, int4 grid,
                         int4 periodic, float16 box, float cell_width, int is_flat, global float *order) {
     int i = get_global_id(0);
