@@ -118,9 +118,7 @@ def main() -> None:
     optima = {path: load_results(path).best_value or 0.0 for path in sorted(options.folder.glob("*.csv*"))}
     if not optima:
         parser.error(f"{options.folder} holds no recorded spaces")
-    print(
-        f"{len(optima)} spaces, {options.seeds} seeds\n| Strategy | 50 trials | 100 | 200 |\n{'|---' * 4}|"
-    )
+    print(f"{len(optima)} spaces, {options.seeds} seeds\n| Strategy | 50 trials | 100 | 200 |\n{'|---' * 4}|")
     for strategy in options.strategies:
         report(strategy, ours, strategy, optima, options.seeds)
     for strategy in options.peers if importlib.util.find_spec("kernel_tuner") else ():
