@@ -118,7 +118,9 @@ class RunningMoments:
         for name, values in scalars.values.items() if len(scalars) else ():
             sums = self._sums.setdefault(name, [float(values[0]), 0, 0, 0])
             departures = values - sums[0]
-            sums[1:] = sums[1] + len(values), sums[2] + departures.sum(), sums[3] + departures @ departures
+            sums[1] += len(values)
+            sums[2] += float(departures.sum())
+            sums[3] += float((departures**2).sum())
 
     def means(self) -> dict[str, float]:
         return {name: float(first + total / count) for name, (first, count, total, _) in self._sums.items()}

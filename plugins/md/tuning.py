@@ -77,7 +77,7 @@ class SimulationWorkload(Workload):
             self._reference = self._forces_after_check(self._start(device, self.default, _CHECK_STEPS))
         stepper = self._start(device, plan, _CHECK_STEPS)
         forces = self._forces_after_check(stepper)
-        error = np.linalg.norm(forces - self._reference) / max(np.linalg.norm(self._reference), 1e-3)
+        error = np.linalg.norm(forces - self._reference) / (np.linalg.norm(self._reference) + 1e-3)
         if not error < 2e-3:
             raise WrongResult(
                 f"After {_CHECK_STEPS} steps the forces differ from the default plan's by {error:.2g}."

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
@@ -28,7 +29,7 @@ class Checkpoint:
     step: int
     box: NDArray[np.floating]
     values: Mapping[str, float]
-    copies: Mapping[str, tuple[cl.MemoryObjectHolder, cl.Event, np.dtype]]
+    copies: Mapping[str, tuple[cl.Buffer, cl.Event, np.dtype]]
     count: int
     queue: cl.CommandQueue
 
@@ -44,7 +45,7 @@ class Checkpoint:
 class DeviceFrames:
     """Frames that stay on the device until they are asked for, from any thread."""
 
-    buffer: cl.MemoryObjectHolder
+    buffer: cl.Buffer
     count: int
     frame_bytes: int
     sections: Mapping[str, tuple[int, tuple[int, ...], np.dtype]]  #: offset, shape and type
@@ -132,9 +133,11 @@ class Buffers:
         in_order = (np.diff(state.tags[:, 3]) > 0).all()
         rows = slice(None) if in_order else state.rows_by_id()
         for name in _SIDED:
-            cl.enqueue_fill_buffer(self.queue, self.buffers[name], np.uint32(0), 0, self._sizes[name])
+            cl.enqueue_fill_buffer(
+                self.queue, self.buffers[name], np.zeros(1, np.uint32), 0, self._sizes[name]
+            )
             cl.enqueue_copy(self.queue, self.buffers[name], np.ascontiguousarray(getattr(state, name)[rows]))
-        empty_cell = np.uint64(0xFFFFFFFF)
+        empty_cell = np.array([0xFFFFFFFF, 0], np.uint32)
         cl.enqueue_fill_buffer(
             self.queue, self.buffers["cell_chains"], empty_cell, 0, self._sizes["cell_chains"]
         )
@@ -204,9 +207,13 @@ class Buffers:
             self._device.context, cl.mem_flags.READ_WRITE, self._sizes["neighbours"]
         )
 
+    def _borrow(self, size: int) -> cl.Buffer:
+        """It goes back to the pool when the last reference to it does."""
+        return cast(cl.Buffer, self._pool.allocate(size))
+
     def new_frames(self, count: int) -> DeviceFrames:
         room = min(2 ** math.ceil(math.log2(count)), self.max_frames)  # few sizes, so the pool reuses them
-        buffer = self._pool.allocate(room * self._frame_bytes)
+        buffer = self._borrow(room * self._frame_bytes)
         return DeviceFrames(buffer, count, self._frame_bytes, self._sections, self._download_queue)
 
     def checkpoint(self, control: np.void, values: Mapping[str, float]) -> Checkpoint:
@@ -218,7 +225,7 @@ class Buffers:
         copies = {}
         for name, dtype in self._dtypes.items():
             row = 4 * dtype.itemsize
-            copy = self._pool.allocate(self._count * row)
+            copy = self._borrow(self._count * row)
             offset = int(sides.get(name, 0)) * self._stride * row
             done = cl.enqueue_copy(
                 self.queue, copy, self.buffers[name], byte_count=self._count * row, src_offset=offset
