@@ -13,7 +13,7 @@ SCHEDULE_SIZE = 7
 
 class Schedule(Settings):
     def coefficients(self, elapsed: float, dt: float, stage_duration: float) -> list[float]:
-        """From `elapsed` on, by step: value, slope, steps left on the slope, amplitude, turns, turns a step."""
+        """From `elapsed` on, by step: value, slope, steps of slope left, amplitude, turns, turns a step."""
         raise NotImplementedError
 
     def extremes(self) -> tuple[float, float]:

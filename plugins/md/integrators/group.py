@@ -1,11 +1,8 @@
 """Thermostats that can be limited to some types and some axes."""
 
 from dataclasses import replace
-from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BeforeValidator
 
 from femtolab.compute import read_source
 from femtolab.errors import InputError
@@ -14,19 +11,14 @@ from femtolab.plugins.md.actions.momentum_reset import MomentumReset
 from femtolab.plugins.md.axes import Axes, axis_mask
 from femtolab.plugins.md.engine.piece import Columns, Piece, System
 from femtolab.plugins.md.integrators.base import Thermostat
+from femtolab.plugins.md.interactions.base import TypeNames, selected_types
 from femtolab.settings import setting
-
-
-def _as_names(value: Any) -> Any:
-    """One name needs no list, and a numbered type no quotes."""
-    names = value if isinstance(value, list | tuple) else [value]
-    return None if value is None else [str(name) if type(name) is int else name for name in names]
 
 
 class GroupThermostat(Thermostat):
     """Velocity components outside the group follow Newton's equations."""
 
-    types: Annotated[tuple[str, ...] | None, BeforeValidator(_as_names)] = setting(
+    types: TypeNames | None = setting(
         None, help="The types that the thermostat acts on; if empty, all", advanced=True
     )
     axes: Axes = setting(
@@ -38,7 +30,7 @@ class GroupThermostat(Thermostat):
 
     def _on_group(self, system: System, piece: Piece) -> Piece:
         """Give the piece `OWN(coupling)`, and as `FREEDOM` the degrees of freedom that it acts on."""
-        configuration, chosen = system.configuration, self._chosen_types(system)
+        configuration, chosen = system.configuration, selected_types(system.configuration, self.types)
         axes = axis_mask(self.axes, system.dimensions)
         members = int(chosen[configuration.types].sum())
         if not members:
@@ -71,8 +63,3 @@ class GroupThermostat(Thermostat):
             observe=observe,
             conserves_momentum=conserving,
         )
-
-    def _chosen_types(self, system: System) -> NDArray[np.bool_]:
-        configuration = system.configuration
-        indices = [configuration.type_index(name) for name in self.types or configuration.type_names]
-        return np.isin(np.arange(len(configuration.type_names)), indices)

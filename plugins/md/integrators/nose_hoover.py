@@ -8,6 +8,7 @@ from femtolab.compute import read_source
 from femtolab.plugins.md.engine.piece import Piece, System
 from femtolab.plugins.md.integrators.base import require_steps
 from femtolab.plugins.md.integrators.group import GroupThermostat
+from femtolab.plugins.md.schedules import ahead
 from femtolab.settings import setting
 
 
@@ -25,7 +26,7 @@ class NoseHoover(GroupThermostat):
         return Piece(
             self.kind,
             read_source(__file__, "growth.cl", "nose_hoover.cl", motion_file),
-            values={"dt": self.dt, "temperature": self.temperature, "tau": self.tau},
+            values={"dt": self.dt, "temperature": ahead(self.temperature, 0.5), "tau": self.tau},
             state={"friction": 0.0, "half_step_gain": 0.0},
             move_sums=("twice_kinetic",),
         )
