@@ -8,12 +8,12 @@ import argparse
 import contextlib
 import importlib.util
 import io
-import statistics
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,15 +26,24 @@ from tests.plugins.spectra.reference import exact_coefficient, par_text
 _LARGEST_FOR_SCIPY = _LARGEST_FOR_RADIS = 10**6
 
 
-def median_ms(work: Callable[[float], object], seconds: float, most: int) -> float:
+class Timing(NamedTuple):
+    wall_ms: float
+    processor_ms: float  #: of all threads together; other programs on the machine hardly change it
+
+    def __str__(self) -> str:
+        return f"{self.wall_ms:.4g} ms ({self.processor_ms:.4g} ms of processor time)"
+
+
+def median_time(work: Callable[[float], object], seconds: float, most: int) -> Timing:
     """`work` gets a new temperature each time, so that nothing can be reused."""
     work(TYPICAL.temperature - 1)
-    times: list[float] = []
-    while len(times) < 3 or (sum(times) < seconds and len(times) < most):
-        start = time.perf_counter()
+    times: list[tuple[float, float]] = []
+    end = time.perf_counter() + seconds
+    while len(times) < 3 or (time.perf_counter() < end and len(times) < most):
+        used, start = time.process_time(), time.perf_counter()
         work(TYPICAL.temperature + 0.1 * len(times))
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+        times.append((time.perf_counter() - start, time.process_time() - used))
+    return Timing(*1e3 * np.median(times, axis=0))
 
 
 def error_of(synthesizer: Synthesizer, spectrum: Spectrum) -> float:
@@ -64,15 +73,15 @@ def time_radis(lines: LineList, ours: Spectrum, seconds: float) -> str:
                 mole_fraction=TYPICAL.gases[0].mole_fraction,
                 cutoff=0,
                 verbose=0,
-                warnings=False,
+                warnings={"HighTemperatureWarning": "ignore"},
             )
             factory.load_databank(path=str(path), format="hitran", db_use_cached=False)
-            spent = median_ms(factory.eq_spectrum, seconds, 10)
+            spent = median_time(factory.eq_spectrum, seconds, 10)
             theirs = np.interp(
                 ours.wavenumber, *factory.eq_spectrum(TYPICAL.temperature).get("abscoeff", "cm-1")
             )
     difference = np.abs(theirs - ours.absorption_coefficient).max() / ours.absorption_coefficient.max()
-    return f"RADIS on the CPU {spent:.0f} ms, differing by {difference:.1e} of the peak"
+    return f"RADIS on the CPU {spent}, differing by {difference:.1e} of the peak"
 
 
 def time_spectrum(count: int, options: argparse.Namespace) -> None:
@@ -83,13 +92,13 @@ def time_spectrum(count: int, options: argparse.Namespace) -> None:
     def update(temperature: float) -> np.ndarray:
         return synthesizer.compute(calculation.replace(temperature=temperature)).absorption_coefficient
 
-    spent = median_ms(update, options.seconds, 500)
+    spent = median_time(update, options.seconds, 500)
     synthesizer.times_stages = True
     spectrum = synthesizer.compute(calculation)
     per_line = synthesizer.device_bytes / count
     error = error_of(synthesizer, spectrum)
     print(f"{count:.0e} lines on {spectrum.device}")
-    print(f"    {spent:.3g} ms, error {error:.1e}, {per_line:.1f} bytes a line")
+    print(f"    {spent}, error {error:.1e}, {per_line:.1f} bytes a line")
     print("   ", ", ".join(f"{stage} {ms:.3g}" for stage, ms in spectrum.stage_ms.items()))
     if error > 1e-3:
         raise SystemExit("The spectrum is wrong.")

@@ -1,8 +1,10 @@
 """Two columns of numbers, as spectrometers and spreadsheets save them."""
 
 import csv
+import logging
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,18 +15,20 @@ from femtolab.errors import InputError
 from femtolab.plugins.spectra.quantities import convert_axis
 from femtolab.plugins.spectra.settings import AxisUnit, Quantity
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_BYTES = 256 * 2**20
+_HOW_TO_SAVE = "Numbers must have no units or thousands separators."
 _LONGEST_PREAMBLE = 5
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
-_UNREAD_NUMBERS = re.compile(r"""[\s"]*\d+[.,']\d{3}[.,]\d[-+e\d\s.,;|"]*""")
+_LOOKS_LIKE_DATA = re.compile(r"""[\s"]*\d+(?:[.,' ]\d{3})*[.,]\d+(?:e[-+]?\d+)?"?[\s,;|]""", re.IGNORECASE)
 _GAPS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
 _COMMENT_MARKS = ("#", "%", "//", "!")
 _UNIT_WORDS: dict[AxisUnit, str] = {
-    "cm-1": r"wave_? ?number|cm *\^?[({]?[-⁻]|1 */ *cm",
+    "cm-1": r"wave_? ?number|cm *\^?[({]?-|1 */ *cm",
     "nm": r"(?<![a-z\d])(?<!\d )nm(?![a-z])|nanomet",  # "Laser 1550 nm" says nothing of the axis
-    "um": r"(?<![a-z\d])(?<!\d )[uµμ�]m(?![a-z])|micromet|micron",
+    "um": r"(?<![a-z\d])(?<!\d )[uμ�]m(?![a-z])|micromet|micron",
 }
 _QUANTITY_WORDS: dict[Quantity, str] = {
     "absorption_coefficient": r"absorption.coef|abscoef",
@@ -54,12 +58,7 @@ def read_measurement(
     rows = _rows(path, -1)
     first, separator = _find_data(path.name, rows)
     titles = [row.lower() for row in rows[:first] if row.strip(' \t,;"')]
-    if titles and _UNREAD_NUMBERS.fullmatch(titles[-1]):
-        raise InputError(
-            f"{path.name}: '{titles[-1][:60]}', above line {first + 1}, is neither a title nor two numbers. "
-            "Save the file without thousands separators."
-        )
-    width = len(_cells(rows[first], separator))
+    width = _width(rows, first, separator)
     headers = [cells for row in titles[-3:] if len(cells := _cells(row.lstrip("#%! "), separator)) == width]
     names = [" ".join(parts) for parts in zip(*headers, strict=True)]
     columns = _choose_columns(f"{path.name}, line {first + 1}", width, names, quantity)
@@ -99,7 +98,7 @@ def _rows(path: Path, size: int) -> list[str]:
         text = file.read(size)
     if "\0" in text:
         raise InputError(f"{path.name} is not plain text. Save it as CSV in UTF-8.")
-    return text.replace("−", "-").replace("\xa0", " ").split("\n")
+    return unicodedata.normalize("NFKC", text).replace("−", "-").split("\n")
 
 
 def _named(words: dict[T, str], title: str) -> T | None:
@@ -140,9 +139,17 @@ def _find_data(name: str, rows: list[str]) -> tuple[int, str]:
                 break
         elif not row.lstrip().startswith(_COMMENT_MARKS) and _named(_UNIT_WORDS, row.lower()):
             after_header = True
-    if found:
-        return found[0]
-    raise InputError(f"{name} has no row with two numbers, so it is no spectrum.")
+    if not found:
+        raise InputError(f"{name} has no row with two numbers. {_HOW_TO_SAVE}")
+    first, separator = found[0]
+    while first and _LOOKS_LIKE_DATA.match(rows[first - 1]):
+        first -= 1  # a damaged row is reported, not taken for a title
+    return first, separator
+
+
+def _width(rows: list[str], first: int, separator: str) -> int:
+    """The cells in the first complete row."""
+    return next(len(_cells(row, separator)) for row in rows[first:] if _separator_of(row) == separator)
 
 
 def _choose_columns(place: str, width: int, names: list[str], quantity: Quantity | None) -> tuple[int, int]:
@@ -164,20 +171,19 @@ def _choose_columns(place: str, width: int, names: list[str], quantity: Quantity
 def _numbers(name: str, rows: list[str], first: int, separator: str, columns: tuple[int, int]) -> np.ndarray:
     pairs: list[tuple[float, ...]] = []
     marks: dict[str, str] = {}
-    width = len(_cells(rows[first], separator))
-    stray = ""  # text is a footer, unless numbers follow it
+    width = _width(rows, first, separator)
+    gaps, stray = 0, ""  # text is a footer, unless numbers follow it
     for number, row in enumerate(rows[first:], start=first + 1):
         cells = _cells(row, separator)
         if not cells or cells[0].startswith(_COMMENT_MARKS):
             continue
         typed = [cells[column] if column < len(cells) else "" for column in columns]
-        problem = (
-            f"{name}, line {number:,}: '{row.strip()[:60]}' is not two numbers." if stray == "" else stray
-        )
+        problem = stray or f"{name}, line {number:,}: '{row.strip()[:60]}' is not two numbers. {_HOW_TO_SAVE}"
         if not _NUMBER.fullmatch(typed[0]) and not typed[0][:1].isdigit():
             stray = problem
             continue
         if not stray and _NUMBER.fullmatch(typed[0]) and typed[1].lower() in _GAPS:
+            gaps += 1
             continue
         if stray or len(cells) > width or not all(map(_NUMBER.fullmatch, typed)):
             raise InputError(problem)
@@ -194,4 +200,6 @@ def _numbers(name: str, rows: list[str], first: int, separator: str, columns: tu
         )
     if len({pair[0] for pair in pairs[:10_000]}) < 3:
         raise InputError(f"{name} has fewer than three distinct points.")
+    if gaps:
+        log.warning("%s: %d rows have no value, and are left out.", name, gaps)
     return np.array(pairs).T

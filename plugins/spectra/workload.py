@@ -58,7 +58,7 @@ class SpectrumWorkload(Workload):
         groups = [size for size in (32, 64, 128, 256, 512, 1024) if size <= device.cl.max_work_group_size]
         choices: dict[str, Sequence[Value]] = {
             "survey_group": (1, 8, 16, 32) if is_cpu else groups[:4],
-            "spread_group": (1, 16) if is_cpu else groups[1:],
+            "spread_group": (1,) if is_cpu else groups[1:],
             "tile_words": (plan.tile_words // 4, plan.tile_words // 2),
             "chunks": (64, 256, 1024) if is_cpu else (256, 512, 1024, 2048, 4096),
             "fft": ("radix4", "radix8", "radix16", *(["scipy"] if is_cpu else [])),

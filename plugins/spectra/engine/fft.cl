@@ -12,7 +12,7 @@ static inline float2 times(float2 a, float2 b) { return (float2)(a.x * b.x - a.y
 
 // `done` is the length of the transforms that earlier passes have made.
 static inline __attribute__((always_inline))
-void pass(global const float2 *restrict in, global float2 *restrict out, uint done, const int bits)
+void pass(global const float2 *in, global float2 *out, uint done, const int bits)
 {
     const int radix = 1 << bits;
     const uint item = get_global_id(0), items = get_global_size(0), phase = item & (done - 1);

@@ -29,14 +29,15 @@ typedef struct {
     float variance;                    // the same, or more if the line would fall between output points
 } Line;
 
-#define LINE_PARAMETERS                                                                             \
-    global const Gas *restrict gas, global const float *restrict centres,                           \
-    global const short *restrict fine_centres, global const uchar *restrict isotopologues,          \
-    global const float2 *restrict levels, global const float *restrict widths,                      \
-    global const float2 *restrict exponents_and_shifts
+#define LINE_COLUMNS(RESTRICT)                                                              \
+    global const Gas *RESTRICT gas, global const float *RESTRICT centres,                   \
+    global const short *RESTRICT fine_centres, global const uchar *RESTRICT isotopologues,  \
+    global const float2 *RESTRICT levels, global const float *RESTRICT widths,              \
+    global const float2 *RESTRICT exponents_and_shifts
+#define LINE_PARAMETERS LINE_COLUMNS(restrict)  // for kernels; Oclgrind cannot inline a function that has it
 #define LINES gas, centres, fine_centres, isotopologues, levels, widths, exponents_and_shifts
 
-static inline Line load_line(LINE_PARAMETERS, uint index)
+static inline Line load_line(LINE_COLUMNS(), uint index)
 {
     Line line;
     line.centre = centres[index];

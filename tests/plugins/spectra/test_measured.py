@@ -52,6 +52,7 @@ def test_the_header_gives_the_unit_and_the_quantity(tmp_path):
         ("1,1\n2,2\n3,3,3\n", "line 3"),
         ("2,000;0.1\n2,001;0.2\n2,002;0.3\n", "thousands"),
         ("1.000,5;1\n999,5;2\n998,5;3\n997,5;4\n", "thousands"),
+        ("0.5,1.0 V\n1,1\n2,2\n3,3\n", "line 1"),
         ("1,1\n2,2\n", "fewer than three"),
         ("wavelength,signal\n1,1\n2,2\n3,3\n", "nm or um"),
     ],

@@ -53,7 +53,6 @@ def test_reference_cases(name, data, device):
     assert np.abs(high.transmittance - np.exp(-exact * length)).max() < 0.005
 
 
-@pytest.mark.kernels
 @pytest.mark.parametrize("accuracy", LIMITS)
 def test_each_accuracy_keeps_its_limit(accuracy, synthesize):
     calculation = calculation_for(2000, 2004, 0.002, accuracy=accuracy, pressure=0.3)
@@ -187,6 +186,7 @@ def test_dense_lines_give_the_same_bits_every_time(synthesize):
     assert error_against_scipy(first, every=20) < 1e-3
 
 
+@pytest.mark.kernels
 def test_the_check_reports_the_real_error(device):
     synthesizer = Synthesizer(device, {"a": random_lines(100, 1995, 2015)})
     for step in (0.004, 0.2):

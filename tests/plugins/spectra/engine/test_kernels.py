@@ -1,5 +1,6 @@
 import pickle
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -23,7 +24,6 @@ from tests.plugins.spectra.reference import (
 )
 
 
-@pytest.mark.kernels
 @pytest.mark.parametrize("name", ["radix4", "radix8", "radix16", "scipy"])
 @pytest.mark.parametrize("size", [1024, 2048, 2**15])
 def test_fft_matches_numpy(name, size, device):
@@ -37,7 +37,6 @@ def test_fft_matches_numpy(name, size, device):
 
 
 @pytest.mark.oclgrind
-@pytest.mark.kernels
 def test_the_gpu_plan_with_narrow_atomics_and_a_tile_that_overflows(device, monkeypatch):
     monkeypatch.setattr(absorber, "_SHARP_CUT_PROFILES", 0)
     near = np.r_[np.linspace(2000.1, 2000.11, 70), np.linspace(2000.6, 2000.85, 40), 1999.5, 1900, 2100]
@@ -46,8 +45,8 @@ def test_the_gpu_plan_with_narrow_atomics_and_a_tile_that_overflows(device, monk
     calculation = calculation_for(2000, 2001, 0.02, temperature=400)
     launcher, conditions = Launcher(device), Conditions(400, 1, (("air", 0.9), ("self", 0.1)))
     plan = replace(default_plan(device), survey_group=32, spread_group=32, tile_words=320, fft="radix16")
+    monkeypatch.setattr(absorber, "MatrixKernels", partial(MatrixKernels, wide_atomics=False))
     gas = absorber.Absorber(launcher, DeviceLines(device, lines, conditions.names), plan)
-    gas._matrix = MatrixKernels(launcher, plan, wide_atomics=False)
     grid = Grid(2000, 0.02, 51)
     for accuracy, cut in (("normal", None), ("normal", 3.0), ("exact", None)):
         section = returned(gas.cross_section(absorber.Request(conditions, grid, accuracy, cut)))
