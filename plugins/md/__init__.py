@@ -52,6 +52,10 @@ __getattr__, __all__ = exports(
         "shaping": ["Slab"],
         "simulation": ["Simulation"],
         "start": ["Start"],
+        "sweep.folder": ["open_sweep"],
+        "sweep.job": ["run_sweep", "sweep_points"],
+        "sweep.results": ["SweepResults"],
+        "sweep.settings": ["SweepSettings"],
         "trajectory": ["open_trajectory"],
     },
 )

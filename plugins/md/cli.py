@@ -4,11 +4,13 @@ import typer
 
 from femtolab.plugins.md import run_cli
 from femtolab.plugins.md.analysis import cli as analysis
+from femtolab.plugins.md.sweep import cli as sweep
 from femtolab.plugins.md.trajectory import cli as trajectory
 
-commands = typer.Typer(name="md", help="Molecular dynamics: run, resume, convert and analyse.")
+commands = typer.Typer(name="md", help="Molecular dynamics: run, resume, sweep, convert and analyse.")
 commands.command("run")(run_cli.run)
 commands.command("resume")(run_cli.resume)
+commands.command()(sweep.sweep)
 commands.command()(trajectory.convert)
 commands.command()(trajectory.info)
 commands.command()(analysis.analyze)

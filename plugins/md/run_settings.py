@@ -1,7 +1,7 @@
 """The one description of a run: the run file, the panel's form and the record in the trajectory."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -160,11 +160,15 @@ class RunSettings(Settings):
 
 
 def with_paths_from(value: Any, folder: Path) -> Any:
+    return with_paths_moved(value, lambda path: folder / path.expanduser())
+
+
+def with_paths_moved(value: Any, move: Callable[[Path], Path]) -> Any:
     if isinstance(value, Path):
-        return folder / value.expanduser()
+        return move(value)
     if isinstance(value, BaseModel):
-        return value.model_copy(update={name: with_paths_from(item, folder) for name, item in value})
-    return tuple(with_paths_from(item, folder) for item in value) if isinstance(value, tuple) else value
+        return value.model_copy(update={name: with_paths_moved(item, move) for name, item in value})
+    return tuple(with_paths_moved(item, move) for item in value) if isinstance(value, tuple) else value
 
 
 def _paths_in(value: Any) -> list[Path]:

@@ -1,0 +1,344 @@
+"""Jobs on a Dask cluster: one for each device, run again if their worker is lost, with no shared files.
+
+Each worker takes one device that no other has; the rest stand by. Workers may come and go at any time.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import pickle
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+
+from femtolab import __version__
+from femtolab.compute.cluster_worker import (
+    CHUNK_BYTES,
+    Desk,
+    RemoteDevice,
+    WorkerLost,
+    open_desk,
+    serve,
+    token_of,
+)
+from femtolab.errors import FemtolabError, InputError, describe
+from femtolab.folders import replacing
+
+__all__ = ["Cluster", "ClusterError", "Desk", "JobLost", "RemoteDevice", "Seat"]
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+ATTEMPTS = 3
+_CONNECT_SECONDS = 10.0
+_POLL_SECONDS = 0.2
+_QUIET_SECONDS = 10.0
+
+
+class ClusterError(FemtolabError):
+    """The cluster as a whole cannot be used."""
+
+
+class JobLost(FemtolabError):
+    """Every worker that took the job was lost, so the job may be what kills them."""
+
+
+class Seat:
+    """One worker, lent to one job at a time. Its methods block, and raise `WorkerLost` if it has gone."""
+
+    device: RemoteDevice
+
+    def __init__(self, client: Any, worker: str, closing: threading.Event) -> None:
+        self.worker = worker
+        self.is_lost = False
+        self._client, self._closing = client, closing
+        self._sent: set[Path] = set()
+
+    @property
+    def label(self) -> str:
+        return f"{self.device.host}: {self.device.name}"
+
+    def open(self, choice: str | None) -> list[RemoteDevice]:
+        self._desk = self._submit(open_desk, __version__)
+        self._token = self._wait(self._submit(token_of, self._desk))
+        self.folder, devices = self.call(Desk.survey, choice)
+        return list(devices)
+
+    def path_of(self, path: Path) -> Path:
+        """Where a file of this machine lies on the worker. Files keep their places relative to each other."""
+        return Path(self.folder, "inputs", *Path(os.path.abspath(path)).parts[1:])  # noqa: PTH100
+
+    def send(self, files: Iterable[Path]) -> None:
+        """Copy to `path_of` those files that the worker does not have yet."""
+        for path in files:
+            if path not in self._sent:
+                facts = path.stat()
+                with path.open("rb") as file:
+                    for offset in range(0, facts.st_size or 1, CHUNK_BYTES):
+                        chunk = file.read(CHUNK_BYTES)
+                        self.call(Desk.write, self.path_of(path), offset, chunk, facts.st_mode & 0o700)
+                self._sent.add(path)
+
+    def fetch(self, remote: Path, path: Path) -> None:
+        """Move a file from the worker to this machine."""
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            while chunk := self.call(Desk.read, remote, file.tell()):
+                file.write(chunk)
+
+    def run(self, job: Callable[[Desk], Iterable[T]]) -> Iterator[T]:
+        """Drive a generator on the worker, and yield its newest result a few times a second, and its last."""
+        newest, finished = self.call(Desk.start, self.device.index, job)
+        while not finished:
+            yield from newest
+            newest, finished = self.call(Desk.follow)
+        yield from newest
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """`function(desk, *arguments)` on the worker. Its exception arrives as a `FemtolabError`."""
+        call = cloudpickle.dumps((function, arguments))
+        answer, failure = pickle.loads(self._wait(self._submit(serve, self._desk, self._token, call)))
+        if failure is not None:
+            raise failure
+        return answer
+
+    def _submit(self, function: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return self._client.submit(function, *arguments, workers=[self.worker], pure=False)
+        except Exception as error:  # Dask raises a bare Exception once its scheduler has gone
+            raise WorkerLost from error
+
+    def _wait(self, task: Any) -> Any:
+        """Not `task.result()`, which would wait for ever for a lost worker to come back."""
+        from distributed import KilledWorker
+
+        async def fetch() -> Any:
+            return await task
+
+        answer = asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
+        try:
+            while not (self.is_lost or self._closing.is_set()):
+                if wait([answer], _POLL_SECONDS).done:
+                    with suppress(KilledWorker, OSError, CancelledError):
+                        return answer.result()
+                    break
+            raise CancelledError if self._closing.is_set() else WorkerLost
+        finally:
+            answer.cancel()
+            task.release()
+
+
+@dataclass
+class _Order:
+    work: Callable[[Seat], Any]
+    future: Future[Any] = field(default_factory=Future)
+    attempts: int = 0
+
+
+class Cluster:
+    """A connection to the scheduler at `address`, or to the one that a Dask scheduler file names.
+
+    `device` is looked up on each worker. With `alike`, only devices of one model and driver are used:
+    that of the first worker to answer, or the one whose fingerprint is given. Safe to share between threads.
+    """
+
+    def __init__(self, address: str, device: str | None = None, alike: bool | str = False) -> None:
+        self.address, self._choice, self._alike = address, device, alike
+        self._client = _connect(address)
+        self._lock = threading.RLock()
+        self._closing = threading.Event()
+        self._seats: dict[str, Seat] = {}  # of every worker seen, usable or not
+        self._standing_by: dict[Seat, list[RemoteDevice]] = {}
+        self._working: list[Seat] = []
+        self._idle: list[Seat] = []
+        self._refusals: dict[str, str] = {}
+        self._orders: deque[_Order] = deque()
+        self._threads: list[threading.Thread] = []
+        self._failure: ClusterError | None = None
+        self._has_worked = False
+        self._spawn(self._watch)
+
+    @property
+    def width(self) -> int:
+        """How many jobs can run at once now; 1 while there is no worker, so that a job can wait for one."""
+        return max(1, len(self._working))
+
+    def first_device(self, seconds: float) -> RemoteDevice:
+        """Wait for a usable worker. One that has joined, and is still looking for its device, gets longer."""
+        deadline = time.monotonic() + seconds
+        while True:
+            with self._lock:
+                if self._working:
+                    return self._working[0].device
+                if self._failure:
+                    raise self._failure
+                if not self._seats and time.monotonic() > deadline:
+                    raise ClusterError(f"No worker joined {self.address} within {seconds:g} s.")
+            time.sleep(_POLL_SECONDS / 4)
+
+    def submit(self, work: Callable[[Seat], T]) -> Future[T]:
+        """Call `work` on a thread of this process once a seat is free, and again if that seat is lost."""
+        order = _Order(work)
+        with self._lock:
+            self._orders.append(order)
+            self._dispatch()
+        return order.future
+
+    def close(self) -> None:
+        """End the jobs in progress. The cluster itself keeps running."""
+        with self._lock:
+            self._closing.set()
+        for thread in self._threads:
+            thread.join(_CONNECT_SECONDS)
+        with suppress(TimeoutError, OSError):
+            self._client.close(_CONNECT_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _spawn(self, function: Callable[..., None], *arguments: object) -> None:
+        with self._lock:
+            if not self._closing.is_set():
+                thread = threading.Thread(
+                    target=function, args=arguments, name="femtolab-cluster", daemon=True
+                )
+                thread.start()
+                self._threads = [thread, *(other for other in self._threads if other.is_alive())]
+
+    def _watch(self) -> None:
+        last_staffed, has_warned = time.monotonic(), False
+        while not self._closing.is_set():
+            try:
+                workers = list(self._client.sync(self._client.scheduler.ncores, callback_timeout=60))
+            except Exception as error:
+                self._fail(f"The scheduler at {self.address} was lost ({describe(error)}).")
+                return
+            self._take_roll(workers)
+            if self._seats:
+                last_staffed, has_warned = time.monotonic(), False
+            elif not has_warned and time.monotonic() - last_staffed > _QUIET_SECONDS:
+                log.warning("The scheduler at %s has no worker. Waiting for one to join.", self.address)
+                has_warned = True
+            self._closing.wait(_POLL_SECONDS)
+
+    def _take_roll(self, workers: Sequence[str]) -> None:
+        with self._lock:
+            for seat in [seat for worker, seat in self._seats.items() if worker not in workers]:
+                self._drop(seat)
+            for worker in workers:
+                if worker not in self._seats:
+                    self._seats[worker] = Seat(self._client, worker, self._closing)
+                    self._spawn(self._admit, self._seats[worker])
+            if self._refusals and self._refusals.keys() == self._seats.keys() and not self._has_worked:
+                self._fail(f"No worker of {self.address} can be used. {next(iter(self._refusals.values()))}")
+            self._dispatch()
+
+    def _admit(self, seat: Seat) -> None:
+        try:
+            devices = seat.open(self._choice)
+            with self._lock:
+                if self._alike is True:
+                    self._alike = devices[0].fingerprint
+                if self._alike and devices[0].fingerprint != self._alike:
+                    raise FemtolabError(f"Its device ({devices[0].fingerprint}) is not like {self._alike}.")
+                if not seat.is_lost:
+                    self._standing_by[seat], self._has_worked = devices, True
+                    self._dispatch()
+        except (WorkerLost, CancelledError):
+            self._drop(seat)
+        except Exception as error:
+            log.warning("Passing over the worker at %s. %s", seat.worker, describe(error))
+            with self._lock:
+                if not seat.is_lost:
+                    self._refusals[seat.worker] = describe(error)
+
+    def _drop(self, seat: Seat) -> None:
+        with self._lock:
+            seat.is_lost = True
+            if self._seats.get(seat.worker) is seat:
+                del self._seats[seat.worker]
+                self._refusals.pop(seat.worker, None)
+            self._standing_by.pop(seat, None)
+            self._working = [other for other in self._working if other is not seat]
+            self._idle = [other for other in self._idle if other is not seat]
+
+    def _fail(self, message: str) -> None:
+        with self._lock:
+            self._failure = ClusterError(message)
+            for seat in list(self._working):
+                self._drop(seat)
+            self._dispatch()
+
+    def _dispatch(self) -> None:
+        while self._failure and self._orders:
+            self._orders.popleft().future.set_exception(self._failure)
+        for seat, devices in list(self._standing_by.items()):
+            taken = {other.device.hardware for other in self._working}
+            if free := [device for device in devices if device.hardware not in taken]:
+                seat.device = free[0]
+                del self._standing_by[seat]
+                self._working.append(seat)
+                self._idle.insert(0, seat)
+        while self._orders and self._idle:
+            # The seat that was freed last, so that jobs which come one at a time share a device.
+            self._spawn(self._carry_out, self._orders.popleft(), self._idle.pop())
+
+    def _carry_out(self, order: _Order, seat: Seat) -> None:
+        result = None
+        failure: BaseException | None = None
+        try:
+            order.attempts += 1
+            result = order.work(seat)
+        except WorkerLost:
+            self._drop(seat)
+            if order.attempts < ATTEMPTS:
+                if not self._failure:
+                    log.warning("The worker at %s was lost. Its job will be run again.", seat.worker)
+                with self._lock:
+                    self._orders.appendleft(order)
+                    self._dispatch()
+                return
+            failure = JobLost(f"Its worker was lost {ATTEMPTS} times.")
+        except BaseException as error:
+            failure = error
+        with self._lock:
+            if not seat.is_lost:
+                self._idle.append(seat)
+            self._dispatch()
+        if failure is None:
+            order.future.set_result(result)
+        else:
+            order.future.set_exception(failure)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ClusterError("A cluster needs Dask: pip install 'femtolab[cluster]'") from None
+    address = address.strip()
+    is_file = os.path.isfile(address)  # noqa: PTH113 (Path.is_file raises for an over-long name)
+    if not is_file and not address.rpartition(":")[2].isdecimal():
+        raise InputError(
+            f"'{address:.200}' is neither a scheduler's address, such as tcp://HOST:8786, nor a scheduler file."
+        )
+    try:
+        where = json.loads(Path(address).read_bytes())["address"] if is_file else address
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{address} is not a Dask scheduler file.") from None
+    try:
+        return Client(str(where), timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise ClusterError(f"No Dask scheduler answers at {where}: {error}") from None

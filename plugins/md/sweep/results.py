@@ -1,0 +1,179 @@
+"""What a sweep tells its driver. All of it is immutable."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from femtolab.errors import InputError
+from femtolab.jobs import Progress
+from femtolab.plugins.md.sweep.axes import text_of
+from femtolab.plugins.md.sweep.settings import SweepSettings, label_of
+from femtolab.settings import suggestion
+from femtolab.tables import write_csv
+
+Status = Literal["waiting", "running", "done", "failed"]
+
+_SEEDS = ("seed", "system.seed")
+_PRINTED = {"potential_energy_per_particle": "U/N", "temperature": "T", "pressure": "P"}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One run of a sweep. While it runs, its means are those so far."""
+
+    values: Mapping[str, Any]  #: of the swept settings
+    key: str = ""  #: a digest of all that the result depends on
+    status: Status = "waiting"
+    fraction: float = 0.0  #: of its steps that are done
+    means: Mapping[str, float] = field(default_factory=dict)
+    errors: Mapping[str, float] = field(
+        default_factory=dict
+    )  #: standard errors, NaN if there is too little data
+    notes: tuple[str, ...] = ()  #: why it failed, or what a reader of its means should know
+    device: str = ""
+    steps_per_second: float = 0.0
+    attempts: int = 0  #: more than 1 if a worker was lost; 0 if the result is from an earlier sweep
+    trajectory: Path | None = None
+
+    @property
+    def label(self) -> str:
+        return label_of(self.values)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Values that JSON can hold, with null for NaN."""
+        plain = {name: value for name, value in vars(self).items() if name != "fraction"}
+        for name in ("means", "errors"):
+            plain[name] = {key: value if math.isfinite(value) else None for key, value in plain[name].items()}
+        return plain | {"notes": list(self.notes), "trajectory": self.trajectory and str(self.trajectory)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Point":
+        """A point that was done."""
+        means, errors = (
+            {str(key): math.nan if value is None else float(value) for key, value in stored[name].items()}
+            for name in ("means", "errors")
+        )
+        facts = tuple(map(str, stored["notes"])), str(stored["device"]), float(stored["steps_per_second"])
+        return cls(dict(stored["values"]), str(stored["key"]), "done", 1.0, means, errors, *facts)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    label: str  #: the other swept values, which are fixed along it
+    x: NDArray[Any]  #: numbers in rising order, or else text
+    mean: NDArray[np.float64]
+    error: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class SweepResults:
+    """All points, in the order of `settings.points()`. `print` it for a table."""
+
+    settings: SweepSettings
+    points: tuple[Point, ...]
+    progress: Progress | None = None
+
+    @property
+    def failed(self) -> list[Point]:
+        return [point for point in self.points if point.status == "failed"]
+
+    @property
+    def quantities(self) -> list[str]:
+        """The names of the means."""
+        return list(dict.fromkeys(name for point in self.points for name in point.means))
+
+    def curves(self, quantity: str, against: str | None = None) -> list[Curve]:
+        """A mean of the finished points against a swept setting, by default the first that is no seed.
+
+        There is a curve for each combination of the other settings. Points that differ only in their
+        seed are averaged, with the larger of their combined error and the error from their scatter.
+        """
+        names, columns = self.settings.names, [column.name for column in self.settings.table]
+        against = against or next((name for name in names if name.lower() not in _SEEDS), names[0])
+        for word, known in ((against, names), (quantity, self.quantities or [quantity])):
+            if word not in known:
+                raise InputError(f"This sweep has no '{word}'. {suggestion(word, known)}")
+        fixed = [name for name in names if name != against and name.lower() not in _SEEDS]
+        done = [point for point in self.points if point.status == "done" and quantity in point.means]
+        rows = self.settings.table and [
+            column.values for column in self.settings.table if column.name == against
+        ]
+        if rows and len(set(map(text_of, rows[0]))) == len(
+            rows[0]
+        ):  # the table is a path, such as an isomorph
+            fixed = [name for name in fixed if name not in columns]
+        is_numeric = all(isinstance(point.values[against], int | float) for point in self.points)
+        groups: dict[str, dict[Any, list[Point]]] = {}
+        for point in done:
+            x = point.values[against] if is_numeric else text_of(point.values[against])
+            groups.setdefault(label_of({n: point.values[n] for n in fixed}), {}).setdefault(x, []).append(
+                point
+            )
+        curves = []
+        for label, by_x in groups.items():
+            xs = sorted(by_x) if is_numeric else list(by_x)
+            mean, error = np.array([_combined(by_x[x], quantity) for x in xs]).T
+            curves.append(Curve(label, np.array(xs), mean, error))
+        return curves
+
+    def save_csv(self, path: str | Path) -> None:
+        """A row for each point: its values, its status, then each mean beside its error."""
+        quantities = self.quantities
+        header = [f"{name}_{part}" for name in quantities for part in ("mean", "error")]
+        rows = (
+            [
+                *(
+                    value if isinstance(value, int | float) else text_of(value)
+                    for value in point.values.values()
+                ),
+                point.status,
+                *(
+                    part.get(name, "") if point.status == "done" else ""
+                    for name in quantities
+                    for part in (point.means, point.errors)
+                ),
+                point.device,
+                point.trajectory.name if point.trajectory else "",
+                " ".join(point.notes),
+            ]
+            for point in self.points
+        )
+        write_csv(
+            Path(path), [*self.settings.names, "status", *header, "device", "trajectory", "notes"], rows
+        )
+
+    def __str__(self) -> str:
+        rows = [[*self.settings.names, *_PRINTED.values(), ""]]
+        for point in self.points:
+            remark = " ".join([f"{point.status}."] * (point.status != "done") + list(point.notes))
+            means = [with_error(point, name) for name in _PRINTED]
+            rows.append([*map(text_of, point.values.values()), *means, remark])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def with_error(point: Point, quantity: str) -> str:
+    """Such as "-5.123 ± 0.012": two digits of the error, and the mean to match."""
+    if quantity not in point.means:
+        return ""
+    mean, error = point.means[quantity], point.errors.get(quantity, math.nan)
+    if not (math.isfinite(error) and error > 1e-9 * abs(mean)):
+        return f"{mean:.6g}"
+    decimals = max(0, 1 - math.floor(math.log10(error)))
+    return f"{mean:.{decimals}f} ± {error:.{decimals}f}" if decimals < 10 else f"{mean:.6g} ± {error:.2g}"
+
+
+def _combined(replicas: Sequence[Point], quantity: str) -> tuple[float, float]:
+    # A run that draws no random number is the same for every seed, and is no second sample.
+    distinct = {
+        (point.means[quantity], str(point.errors.get(quantity))): point for point in replicas
+    }.values()
+    means = np.array([point.means[quantity] for point in distinct])
+    errors = np.array([point.errors.get(quantity, np.nan) for point in distinct])
+    scatter = means.std(ddof=1) / np.sqrt(len(means)) if len(means) > 1 else np.nan
+    return float(means.mean()), float(np.fmax(np.sqrt(errors @ errors) / len(errors), scatter))
