@@ -101,10 +101,12 @@ def openmm_runner(case: Case, start: dict, platform: str) -> Runner:
     def energy() -> float:
         return context.getState(getEnergy=True).getPotentialEnergy()._value / case.particles
 
+    steps = 250 * math.ceil(_steps(case) / 250)  # it sorts its particles every 250 steps
+
     def run() -> int:
-        integrator.step(_steps(case))
+        integrator.step(steps)
         energy()  # waits for the device
-        return _steps(case)
+        return steps
 
     return run, energy
 

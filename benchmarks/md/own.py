@@ -52,7 +52,7 @@ def time_blocks(case: Case, start: md.Configuration, device: Device, plan: md.Co
     ends = [time.perf_counter() for _ in simulation.run_timeblocks()]
     memory = simulation.device_bytes / case.particles
     _check(case, simulation)
-    return Timing(steps / statistics.median(np.diff(ends)), memory, simulation.plan)
+    return Timing(steps / float(statistics.median(np.diff(ends))), memory, simulation.plan)
 
 
 def time_whole_run(

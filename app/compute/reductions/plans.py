@@ -52,7 +52,7 @@ def source_of(operation: str) -> str:
 def default_plan(device: Device, dtype: np.dtype) -> LaunchPlan:
     if device.kind == "cpu":
         return LaunchPlan(group_size=1, groups_per_unit=4, width=16, unroll=1)
-    return LaunchPlan(group_size=256, groups_per_unit=4, width=8 if dtype.itemsize <= 4 else 4, unroll=2)
+    return LaunchPlan(group_size=256, groups_per_unit=4, width=8 if dtype.itemsize <= 4 else 4, unroll=4)
 
 
 def plan_key(dtype: np.dtype, size: int) -> PlanKey:

@@ -3,7 +3,7 @@
 
 #define PARTICLES_AT_ONCE (GROUP_SIZE / LANES * TOGETHER)
 // With many lanes a step is a chain of memory latencies, so ask for everything at once.
-#define LOAD_EARLY (LANES >= 8)
+#define LOAD_EARLY (LANES >= 4)
 
 INLINE void list_phase(const World *w)
 {

@@ -130,7 +130,7 @@ def _choose_for_gpu(
         "work_group_size": size,
         "threads_per_particle": lanes,
         "vector_width": 1,
-        "rows_per_range": asked.get("rows_per_range", 2 if neighbours / lanes > 30 else 1),
+        "rows_per_range": asked.get("rows_per_range", 2 if neighbours / lanes > 200 else 1),
         "resident": resident,
         "work_groups": asked.get("work_groups", min(most_groups, math.ceil(count * lanes / least_share))),
         "relative_skin": 0.7 if lanes >= 8 else 0.5 if lanes > 1 else 0.42,

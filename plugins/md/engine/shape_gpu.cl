@@ -6,9 +6,12 @@ INLINE global uint4 *list_of(const World *w, uint owner)
     return (global uint4 *)w->neighbours + (ulong)(owner / 32) * 8 * w->capacity + owner % 32;
 }
 
+// A large system's lists must not push its positions out of the caches.
+#define STREAM_LISTS (INLINE_PTX && LANES == 1)
+
 INLINE uint4 read_once(global const uint4 *from)
 {
-#if INLINE_PTX  // lists stream past, and must not push positions out of the caches
+#if STREAM_LISTS
     uint x, y, z, last;
     asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(last) : "l"(from));
     return (uint4)(x, y, z, last);
@@ -19,7 +22,7 @@ INLINE uint4 read_once(global const uint4 *from)
 
 INLINE void write_once(global uint4 *to, const uint *four)
 {
-#if INLINE_PTX
+#if STREAM_LISTS
     asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(four[0]), "r"(four[1]), "r"(four[2]),
                  "r"(four[3]));
 #else
