@@ -17,7 +17,7 @@ TABLE_RANGE = (0.5, 2.4)
 
 
 def melt(dimensions=3, types=3, tilt=0.0, chains=True):
-    """Disordered chains of 5 that cross the box's faces, with two types of every term and a spread of sizes."""
+    """Disordered chains of 5 that cross the box's faces, with two types of term and a spread of sizes."""
     start = md.Start(
         lattice="sc" if dimensions == 3 else "square",
         cells=(5, 6, 5) if dimensions == 3 else (10, 9),
@@ -135,7 +135,7 @@ EAM_MASSES = {"Ni": 58.71, "Al": 26.98, "Cu": 63.55}
 
 
 def eam_functions(first, second):
-    """A made-up alloy: the embedding energy of `first`, the density that it gives `second`, and their energy."""
+    """A made-up alloy: the embedding energy of `first`, the density it gives `second`, and their energy."""
 
     def fading(r):
         return np.maximum(1 - (r / EAM_CUTOFF) ** 2, 0) ** 4

@@ -104,7 +104,7 @@ def crossing_bonds(configuration: Configuration, positions: Reals) -> np.ndarray
     """For each axis, whether some bond joins these positions only through a face of the box."""
     bonds = terms_of(configuration, 2)
     spans = positions[bonds[:, 0]] - positions[bonds[:, 1]]
-    return Box.centred(configuration.box.matrix).wrap(spans)[1].any(axis=0)
+    return np.count_nonzero(Box.centred(configuration.box.matrix).wrap(spans)[1], axis=0) > 0
 
 
 def _rotations(count: int, dimensions: int, random: np.random.Generator) -> Reals:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from femtolab.errors import InputError
 from femtolab.plugins.md.configuration import Configuration, alphabetical
-from femtolab.plugins.md.frame import Box
+from femtolab.plugins.md.frame import Box, Reals
 from femtolab.plugins.md.interactions.base import Axis, TypeName, axis_index
 from femtolab.plugins.md.molecules import crossing_bonds
 from femtolab.settings import Settings, setting
@@ -52,13 +52,13 @@ def add_vacuum(particles: Configuration, vacuum: Sequence[float]) -> None:
     if len(vacuum) < dimensions or any(vacuum[dimensions:]):
         raise InputError(f"The vacuum {list(vacuum)} needs {dimensions} lengths, one for each dimension.")
     extra = np.array(vacuum[:dimensions])
-    positions = particles.positions
+    positions: Reals
     if len(particles.topology.bonds):
-        positions = positions + particles.images @ box.matrix
+        positions = particles.positions + particles.images @ box.matrix
         if (crossing_bonds(particles, positions) & (extra > 0)).any():
             raise InputError("Vacuum would tear the bonds that cross the faces of the box.")
     else:
-        positions = box.wrap(positions)[0]
+        positions = box.wrap(particles.positions)[0]
     particles.positions = positions - box.origin - box.matrix.sum(axis=0) / 2
     particles.images[...] = 0
     particles.box = Box.centred(box.matrix + np.diag(extra))

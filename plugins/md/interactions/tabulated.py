@@ -93,6 +93,7 @@ def _rows(table: Table) -> Matrix:
     from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
     r, span = table.distances, np.ptp(table.distances)
+    curve: CubicHermiteSpline
     if table.forces is None:
         curve = CubicSpline(r, table.energies)
     else:

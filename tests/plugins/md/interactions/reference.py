@@ -1,4 +1,4 @@
-"""Every interaction's energy, written out again in float64. Forces and virials are its numerical derivatives."""
+"""Every energy, written out again in float64. Forces and virials are its numerical derivatives."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -201,7 +201,7 @@ def bonded(particles, potential):
 
 
 def external(particles, field, start):
-    """`start` is the configuration at which the run began: walls and anchors have scaled with the box since."""
+    """`start` is the configuration at which the run began. Walls and anchors scale with the box."""
     names = field.types or particles.type_names
     own = np.flatnonzero(np.isin(np.array(particles.type_names)[particles.types], names))
     x, growth = particles.box.wrap(particles.positions)[0][own], particles.box.lengths / start.box.lengths

@@ -114,6 +114,17 @@ def test_polydisperse_tables_resume_exactly_and_stop_below_their_first_row(tmp_p
         simulate(start, [table], CPU)
 
 
+def test_chains_in_shear_flow_keep_their_bonds_as_the_box_flips():
+    start = cases.melt(types=1)
+    start.topology = md.Topology(start.topology.bonds)
+    chains = [md.WCA(), md.FENE()]
+    flow = md.SLLOD(dt=0.002, temperature=1, shear_rate=1)
+    with simulate(start, chains, CPU, integrator=flow, steps=150) as simulation:
+        simulation.run()
+        assert simulation.configuration.box.matrix[1, 0] < 0  # it has passed half an edge
+        assert_matches_reference(simulation, chains, start, "single")
+
+
 def test_straight_molecules_and_branches_with_no_pair_potential():
     places = [[0, 0, 0], [1, 0, 0], [2, 0, 0], [3, 0, 0], [1, 1, 0.2], [1, -0.3, 1], [5, 5, 5]]
     bonds = np.array([[0, 1, 0], [1, 2, 1], [2, 3, 0], [1, 4, 0], [5, 1, 1]])
