@@ -20,13 +20,14 @@ MAX_PREVIEW_CELLS = 10**6
 class Preview:
     """The particles before the run."""
 
+    settings: RunSettings
     configuration: Configuration
     subject: Subject
 
     @classmethod
     def of(cls, settings: RunSettings) -> "Preview":
         configuration = settings.configuration()
-        return cls(configuration, subject_of_run(configuration.to_frame(), settings))
+        return cls(settings, configuration, subject_of_run(configuration.to_frame(), settings))
 
 
 def can_preview(settings: RunSettings) -> bool:
@@ -55,7 +56,7 @@ def run_script(settings: RunSettings, output: Path | None) -> str:
     return f"""from femtolab.plugins import md
 
 settings = md.RunSettings.from_dict(
-{_literal(settings.to_dict())}
+{literal(settings.to_dict())}
 )
 with md.Simulation.from_settings(settings, output={str(output) if output else None!r}) as simulation:
     for block in simulation.run_timeblocks():
@@ -73,13 +74,13 @@ from femtolab.plugins import md
 from femtolab.plugins.md import analysis, rendering
 
 appearance = rendering.Appearance.from_dict(
-{_literal(shot.appearance.to_dict())}
+{literal(shot.appearance.to_dict())}
 )
 camera = rendering.Camera.from_dict(
-{_literal(shot.camera.to_dict())}
+{literal(shot.camera.to_dict())}
 )
 levels = LevelSettings.from_dict(
-{_literal(levels)}
+{literal(levels)}
 )
 with md.open_trajectory({str(path)!r}) as trajectory:
     shot = rendering.Shot(appearance, camera, size={shot.size})
@@ -92,7 +93,7 @@ with md.open_trajectory({str(path)!r}) as trajectory:
     return f'{script}    finish(analysis.analyze(trajectory, {settings})).save_csv("{analysis.name}.csv")\n'
 
 
-def _literal(values: object) -> str:
+def literal(values: object) -> str:
     return "\n".join(
         f"    {line}" for line in pprint.pformat(values, width=100, sort_dicts=False).splitlines()
     )

@@ -25,7 +25,6 @@ from femtolab.plugins.md.gui.run_files import is_run_file
 from femtolab.plugins.md.gui.run_tools import Preview, can_preview, replay_script, run_script, workload_of
 from femtolab.plugins.md.gui.saving import Saving
 from femtolab.plugins.md.gui.scalar_plots import ScalarPlots
-from femtolab.plugins.md.gui.subject import Subject
 from femtolab.plugins.md.gui.viewer import Shown, Viewer
 from femtolab.plugins.md.presets import presets
 from femtolab.plugins.md.run_settings import RunSettings
@@ -69,7 +68,6 @@ class Dynamics(Workspace):
         self._timeline_state: dict[str, Any] | None = None  # waits for the file's frames to be counted
         self._opening: Path | None = None
         self._preview: Preview | None = None
-        self._start_subject: Subject | None = None
         self._type_names: tuple[str, ...] = ()
         self._settings = self.form.last_valid
         self._showpiece = self._settings.system
@@ -98,16 +96,14 @@ class Dynamics(Workspace):
         before, self._settings = self._settings, settings
         self._show_settings()
         if self.run is not None:
-            self.run.temperature = getattr(settings.integrator, "temperature", None)
+            if settings.integrator != before.integrator:
+                self.run.temperature = getattr(settings.integrator, "temperature", None)
             return
         if settings.system != before.system:
             self.controls.slow_start.setChecked(settings.system == self._showpiece)
-        if settings.system != before.system or settings.run.units != before.run.units:
+        is_new = settings.system != before.system or settings.run.units != before.run.units
+        if is_new or (settings != before and self._preview and self._preview.subject is self.view.subject):
             self._show_start()
-        elif settings != before:
-            self._preview = None
-            if self.view.subject is not None and self.view.subject is self._start_subject:
-                self._show_start()
 
     def _show_settings(self) -> None:
         units = self._settings.run.units
@@ -118,7 +114,6 @@ class Dynamics(Workspace):
             self.potential.show_run(self._settings, self._type_names)
 
     def _show_start(self) -> None:
-        self._preview = None
         if can_preview(self._settings):
             self._load(partial(Preview.of, self._settings))
         else:
@@ -138,7 +133,6 @@ class Dynamics(Workspace):
         self.analysis.set_source(loaded.subject)
         if isinstance(loaded, Preview):
             self._preview, self._type_names = loaded, loaded.configuration.type_names
-            self._start_subject = loaded.subject
             self.scalars.set_history(history_of_run(self._settings, len(loaded.configuration)), "Press Run")
             self._show_settings()
         else:
@@ -164,25 +158,18 @@ class Dynamics(Workspace):
             updates = self._begin(
                 resumed_run(self.recorded.path, settings, self.workbench.device, more_blocks)
             )
-            self._fill_form(settings)
+            self.form.set_value(settings)
             self.job.start(updates)
 
     def _begin(self, run: LiveRun) -> Iterable[Update]:
         self._awaited = self._opening = None
-        self.run = run
+        self.run, self._settings = run, run.settings
         run.wants_frame = lambda: self.view.is_ready
         run.is_pausing = lambda: self.job.paused
         has_thermostat = hasattr(run.settings.integrator, "temperature")
         self.form.lock(True, except_for=(_TEMPERATURE,) * has_thermostat)
         self.scalars.say("Building the kernels…")
         return run.updates()
-
-    def _fill_form(self, settings: RunSettings) -> None:
-        """Leaving the view as it is."""
-        self._settings, self._preview = settings, None
-        self.form.set_value(settings)
-        if self.run is not None:
-            self.run.temperature = None
 
     def ends_step(self, result: Any) -> bool:
         return self.run.ends_step(result) if self.run and isinstance(result, Update) else True
@@ -212,8 +199,8 @@ class Dynamics(Workspace):
         self.form.lock(False)
         self.analysis.run_ended()
         self.scalars.say("Press Run" if self.recorded is None else _NOT_IN_FILE)
-        if run.subject is None and self.recorded is None and self._preview is None:
-            self._show_start()  # the run never began, and had called off this preview
+        if run.subject is None and self.recorded is None:
+            self._show_start()  # the run never began, and may have called off a preview
         elif run.subject is not None and run.path is not None:
             self._open_file(run.path, self.view.timeline.save_state() | {"frame": MAX_FRAMES})
 
@@ -289,10 +276,8 @@ class Dynamics(Workspace):
 
     def workload(self) -> Workload:
         settings = self.form.value()
-        is_fresh = self._preview is not None and settings == self._settings
-        configuration = (
-            self._preview.configuration if self._preview and is_fresh else settings.configuration()
-        )
+        preview = self._preview if self._preview and self._preview.settings == settings else None
+        configuration = preview.configuration if preview else settings.configuration()
         return workload_of(settings, configuration, self.workbench.device)
 
     def script(self) -> str:

@@ -1,0 +1,103 @@
+"""The Sweep workspace's control panel."""
+
+import logging
+from pathlib import Path
+
+from PySide6.QtWidgets import (
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QPushButton,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from femtolab.gui import theme
+from femtolab.gui.form import SettingsPanel
+from femtolab.gui.scheduler_field import SchedulerField
+from femtolab.plugins.md.run_settings import RunSettings
+from femtolab.plugins.md.sweep.recognition import INDEX
+from femtolab.plugins.md.sweep.settings import SweepSettings, blocks_of
+from femtolab.plugins.md.units import UNITS
+
+log = logging.getLogger(__name__)
+
+_LIQUID = {
+    "system": {"lattice": "fcc", "cells": [5, 5, 5], "density": 0.8},
+    "pair": [{"potential": "lj", "cutoff": 2.5, "shift": "none", "tail_correction": True}],
+    "integrator": {"kind": "bussi", "dt": 0.004, "temperature": 1.5},
+    "run": {"timeblocks": 10, "steps_per_timeblock": 500},
+}
+_PRESETS = {
+    "Lennard-Jones isotherms": {"density": [0.1, 0.3, 0.5, 0.6, 0.7, 0.8], "temperature": [1.5, 2.5]},
+    "An isochore, with three seeds": {"temperature": [1.0, 1.5, 2.0, 3.0], "seed": [1, 2, 3]},
+}
+
+
+class SweepPanel(SettingsPanel[SweepSettings]):
+    def __init__(self) -> None:
+        base = RunSettings.from_dict(_LIQUID)
+        super().__init__(
+            {title: SweepSettings.from_dict({"base": base, "grid": grid}) for title, grid in _PRESETS.items()}
+        )
+        self.summary = theme.plain_label()
+        self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.take_button = QPushButton("Take the base run from Dynamics")
+        self.take_button.setToolTip("Sweep the run that is set up in the Dynamics workspace")
+        self.add_above(self.summary)
+        self.add_above(self.take_button)
+
+        self.scheduler = SchedulerField()
+        self.folder_line = QLineEdit(placeholderText="None: keep only the means", clearButtonEnabled=True)
+        self.folder_line.setToolTip(
+            "The folder for the results. Points that it already has are not run again"
+        )
+        self.browse = QToolButton(text="…")
+        self.browse.clicked.connect(self._browse)
+        row = QHBoxLayout()
+        row.addWidget(QLabel("Folder", minimumWidth=self.scheduler.label.minimumWidth()))
+        row.addWidget(self.folder_line, 1)
+        row.addWidget(self.browse)
+        self._footer = QWidget()
+        column = QVBoxLayout(self._footer)
+        column.setContentsMargins(0, 4, 6, 0)
+        column.addLayout(row)
+        column.addWidget(self.scheduler)
+        self.add_footer(self._footer)
+        self.form.changed.connect(self._summarise)
+        self._summarise(self.form.last_valid)
+
+    @property
+    def folder(self) -> Path | None:
+        text = self.folder_line.text().strip()
+        return Path(text).expanduser().absolute() if text else None
+
+    def lock(self, locked: bool) -> None:
+        self.form.lock(locked)
+        for control in (self.preset_box, self.take_button, self._footer):
+            control.setEnabled(not locked)
+
+    def _summarise(self, settings: SweepSettings) -> None:
+        run = settings.base
+        self.form.name_units(UNITS[run.run.units].label)
+        system = run.system
+        start = (
+            system.file.name if system.file else f"{system.lattice} {'×'.join(map(str, system.cells or ()))}"
+        )
+        potentials = " + ".join(getattr(pair, "potential", "") for pair in run.pair) or "no pair potential"
+        first = settings.run_at(next(settings.points()))
+        self.summary.setText(
+            f"{settings.count:,} point{'s' * (settings.count != 1)} of {start}, {potentials}, {run.integrator.kind}. "
+            f"Of {sum(blocks_of(first)):,} blocks, the means leave out {settings.first_block(first):,}."
+        )
+
+    def _browse(self) -> None:
+        if name := QFileDialog.getExistingDirectory(
+            self, "The folder for the results", self.folder_line.text()
+        ):
+            self.folder_line.setText(name)
+            if Path(name, INDEX).exists():
+                log.warning("%s holds a sweep. Run keeps its points, and replaces its table of means.", name)

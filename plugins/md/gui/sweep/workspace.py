@@ -1,0 +1,212 @@
+"""The Sweep workspace: a form of the sweep, a plot of its means and a table of its points."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from femtolab.compute import Device
+from femtolab.errors import InputError
+from femtolab.gui.runners import NewestRequest
+from femtolab.gui.workspace import Workbench, Workspace
+from femtolab.plugins.md.gui.run_tools import literal
+from femtolab.plugins.md.gui.sweep.means import MeansView
+from femtolab.plugins.md.gui.sweep.panel import SweepPanel
+from femtolab.plugins.md.gui.sweep.points import PointTable
+from femtolab.plugins.md.gui.workspace import Dynamics
+from femtolab.plugins.md.sweep.folder import open_sweep
+from femtolab.plugins.md.sweep.recognition import INDEX
+from femtolab.plugins.md.sweep.results import Point, SweepResults
+from femtolab.plugins.md.sweep.settings import SweepSettings
+
+log = logging.getLogger(__name__)
+
+STATE_VERSION = 1
+
+
+class SweepWorkspace(Workspace):
+    panel: SweepPanel
+    view: MeansView
+
+    def __init__(self, workbench: Workbench) -> None:
+        super().__init__(workbench)
+        self.panel, self.view, self.table = SweepPanel(), MeansView(), PointTable()
+        self.form = self.panel.form
+        self.plots = {"Points": self.table}
+        self.loading = NewestRequest(self)
+        self._source: Path | None = None  # the folder that holds the results shown
+        self._ended: int | None = None
+        self.form.changed.connect(self._take_settings)
+        self.panel.take_button.clicked.connect(self._take_base)
+        self.view.drawn.connect(self.table.show_quantity)
+        self.table.opened.connect(self._open_point)
+        self.loading.result.connect(self._take_loaded)
+        self.job.ended.connect(self._job_ended)
+        self._show_plan(self.form.last_valid)
+
+    @property
+    def results(self) -> SweepResults:
+        assert self.view.results is not None
+        return self.view.results
+
+    def _take_settings(self, settings: SweepSettings) -> None:
+        """Results stay in view until the next run."""
+        if not any(point.status == "done" for point in self.results.points):
+            self._show_plan(settings)
+
+    def _show_plan(self, settings: SweepSettings) -> None:
+        self._source = None
+        self.show_result(SweepResults(settings, tuple(map(Point, settings.points()))))
+
+    def _take_base(self) -> None:
+        dynamics = self.workbench.open_workspaces().get("md")
+        if dynamics is None:
+            dynamics = self.workbench.show_workspace("md")
+            self.workbench.show_workspace("sweep")
+        if isinstance(dynamics, Dynamics):
+            # Into the editor first, so that the run stays there even if a swept setting does not suit it.
+            self.form.editor("base").set_value(dynamics.form.value().model_dump(mode="json"))
+            self.form.set_value(self.form.value())
+
+    def _open_point(self, point: Point) -> None:
+        if point.trajectory is None:
+            log.info("A point has a trajectory once it is done, if the sweep has a folder and keeps them.")
+        else:
+            self.workbench.open_file(point.trajectory)
+
+    # Running
+
+    def make_job(self) -> Iterator[SweepResults]:
+        settings, folder, scheduler = self.form.value(), self.panel.folder, self.panel.scheduler.address
+        self.panel.lock(True)
+        self._ended = None
+        device = None if scheduler else self.workbench.device
+        return self._run(settings, folder, device, scheduler, self.results.points)
+
+    def _run(
+        self,
+        settings: SweepSettings,
+        folder: Path | None,
+        device: Device | None,
+        scheduler: str | None,
+        earlier: tuple[Point, ...],
+    ) -> Iterator[SweepResults]:
+        from femtolab.plugins.md.sweep.job import sweep_points
+
+        resume = folder is not None and (folder / INDEX).exists()
+        job = sweep_points(
+            settings, folder, device=device, scheduler=scheduler, resume=resume, earlier=earlier
+        )
+        with closing(job):
+            for results in job:
+                self._source = folder
+                yield results
+
+    def ends_step(self, result: SweepResults) -> bool:
+        """A step is one point."""
+        ended = sum(point.status in ("done", "failed") and point.attempts > 0 for point in result.points)
+        before, self._ended = self._ended, ended
+        return before is not None and ended > before
+
+    def show_result(self, result: SweepResults) -> None:
+        self.view.show_results(result)
+        self.table.show_results(result)
+
+    def _job_ended(self, completed: bool) -> None:
+        self.panel.lock(False)
+        points = [Point(p.values, p.key) if p.status == "running" else p for p in self.results.points]
+        self.show_result(replace(self.results, points=tuple(points)))
+        if completed and not any(point.attempts for point in points):
+            log.info("All %d points were finished already.", len(points))
+
+    # Files
+
+    def open(self, path: Path) -> None:
+        if self.job.active:
+            raise InputError(f"Stop the sweep before you open {path.name}.")
+        if path.name == INDEX:
+            self.loading.submit(partial(_load, path.parent, True))
+        else:
+            self.form.set_value(SweepSettings.from_toml(path))
+            self.panel.folder_line.clear()
+            self._show_plan(self.form.last_valid)
+
+    def _take_loaded(self, loaded: tuple[SweepResults, Path, bool]) -> None:
+        results, folder, fills_form = loaded
+        if self.job.active:
+            return
+        if fills_form:
+            self.form.set_value(results.settings)
+            self.panel.folder_line.setText(str(folder))
+        self._source = folder
+        self.show_result(results)
+
+    # The host's other calls
+
+    def script(self) -> str:
+        folder, scheduler = self.panel.folder, self.panel.scheduler.address
+        options = f", {str(folder)!r}, resume=True" if folder else ""
+        options += f", scheduler={scheduler!r}" if scheduler else ""
+        return f"""from femtolab.plugins import md
+
+settings = md.SweepSettings.from_dict(
+{literal(self.form.value().to_dict())}
+)
+results = md.run_sweep(settings{options})
+print(results)
+"""
+
+    def files(self) -> list[Path]:
+        settings = self.form.last_valid
+        inputs = settings.run_at(next(settings.points())).input_files()
+        return list(dict.fromkeys([*([self._source / INDEX] if self._source else []), *inputs]))
+
+    def save_state(self) -> dict[str, Any]:
+        state = super().save_state() | {
+            "version": STATE_VERSION,
+            "folder": self.panel.folder_line.text(),
+            "scheduler": self.panel.scheduler.address,
+            "quantity": self.view.quantity,
+            "against": self.view.against,
+        }
+        if self._source:
+            return state | {"results_file": str(self._source / INDEX)}
+        if done := [point.to_dict() for point in self.results.points if point.status == "done"]:
+            state["results"] = {"settings": self.results.settings.to_dict(), "points": done}
+        return state
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        if state.get("version", 1) > STATE_VERSION:
+            raise InputError("The Sweep settings were saved by a newer femtolab. Upgrade to use them.")
+        if self.job.active:
+            raise InputError("Stop the sweep before you restore a session.")
+        super().restore_state(state)
+        self.panel.folder_line.setText(str(state.get("folder") or ""))
+        self.panel.scheduler.line.setText(str(state.get("scheduler") or ""))
+        self._show_plan(self.form.last_valid)
+        self.view.quantity, self.view.against = (
+            str(state.get("quantity", "pressure")),
+            str(state.get("against", "")),
+        )
+        if kept := state.get("results"):
+            settings = SweepSettings.from_dict(kept["settings"])
+            done = {point.label: point for point in map(Point.from_dict, kept["points"])}
+            points = (done.get(point.label, point) for point in map(Point, settings.points()))
+            self.show_result(SweepResults(settings, tuple(points)))
+        elif (index := state.get("results_file")) and Path(index).exists():
+            self.loading.submit(partial(_load, Path(index).parent, False))
+        elif index:
+            log.warning("%s, which was open last time, is no longer there.", index)
+        self.view.redraw()
+
+    def close(self) -> None:
+        super().close()
+        self.loading.close()
+        self.view.requests.close()
+
+
+def _load(folder: Path, fills_form: bool) -> tuple[SweepResults, Path, bool]:
+    return open_sweep(folder), folder, fills_form
