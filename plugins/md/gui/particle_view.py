@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtWidgets import QApplication, QFrame, QWidget
 
 from femtolab.gui import theme
 from femtolab.plugins.md.gui.overlay import Overlay
@@ -33,10 +33,9 @@ class ParticleView(QWidget):
         self.setAccessibleName("Particles")
         self.card = theme.plain_label(wrap=False)
         self.card.setParent(self)
-        self.card.setStyleSheet(
-            "QLabel { background: palette(window); border: 1px solid palette(mid);"
-            " border-radius: 4px; padding: 6px; }"
-        )
+        self.card.setFrameShape(QFrame.Shape.StyledPanel)
+        self.card.setAutoFillBackground(True)
+        self.card.setMargin(6)
         self.card.hide()
 
     def pixel_size(self) -> tuple[int, int]:

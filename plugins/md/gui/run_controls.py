@@ -70,7 +70,9 @@ class FileCard(QFrame):
     def __init__(self) -> None:
         super().__init__(frameShape=QFrame.Shape.StyledPanel)
         self.name, self.details = theme.plain_label(), theme.plain_label()
-        self.name.setStyleSheet("font-weight: 600")
+        bold = self.name.font()
+        bold.setBold(True)
+        self.name.setFont(bold)
         self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.close_button = button(
             QToolButton, "Close", "Close the file, and show the start of the run in the form"

@@ -181,6 +181,7 @@ def test_images_movies_and_exports(replay, tmp_path, monkeypatch):
     choose(replay.view.colour_box, "Speed")
     replay.view.timeline.set_frame(4)
     replay.settle()
+    shown = replay.shown  # a warning's banner will resize the view
     for menu, text, name in [
         (replay.view.save_menu, "Image", "still"),
         (replay.view.save_menu, "Movie", "film"),
@@ -192,8 +193,8 @@ def test_images_movies_and_exports(replay, tmp_path, monkeypatch):
         replay.until(lambda: not replay.md.job.active and not replay.md.saving.images.busy)
     saved = Image.open(tmp_path / "still.png")
     assert min(saved.size) == 1600
-    on_screen = replay.shown.picture.pixels[..., :3].astype(int)
-    assert np.abs(np.array(saved.resize(replay.shown.shot.size)) - on_screen).mean() < 6
+    on_screen = shown.picture.pixels[..., :3].astype(int)
+    assert np.abs(np.array(saved.resize(shown.shot.size)) - on_screen).mean() < 6
     assert ffmpeg.count_frames_and_secs(tmp_path / "film.mp4")[0] == 12
     with open_trajectory(tmp_path / "all.xyz") as whole, open_trajectory(tmp_path / "one.data") as one:
         assert len(whole) == 12
