@@ -100,7 +100,7 @@ class Protocol:
             system = system.adding(self._with_kept_arrays(index, interaction.piece(system)))
         motion = [integrator.piece(system)]
         if leg.density is not None:
-            motion.append(compression(system.adding(*motion), leg.density, leg.index, leg.steps))
+            motion.append(compression(system.adding(*motion), leg.density, leg.index))
         moving = system.adding(*motion)
 
         actions = list(self.actions)

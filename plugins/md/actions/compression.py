@@ -3,10 +3,10 @@
 from femtolab.compute import read_source
 from femtolab.errors import InputError
 from femtolab.plugins.md.engine.piece import Piece, System
-from femtolab.plugins.md.schedules import Ramp
+from femtolab.plugins.md.schedules import Ramp, ahead
 
 
-def compression(system: System, density: float, stage: int, steps: int) -> Piece:
+def compression(system: System, density: float, stage: int) -> Piece:
     """The density changes linearly, and reaches its target with the stage's last move."""
     if any(piece.changes_box for piece in system.pieces):
         raise InputError(
@@ -17,22 +17,14 @@ def compression(system: System, density: float, stage: int, steps: int) -> Piece
     narrowest = shape.min() * (len(configuration) / density) ** (1 / system.dimensions)
     if narrowest < 2 * system.cutoff:
         raise InputError(
-            f"At density {density:g} the box is {narrowest:.4g} wide, under twice the cutoff {system.cutoff:g}. "
-            "Use more particles or a shorter cutoff."
+            f"At density {density:g} the box is {narrowest:.4g} wide, under twice the cutoff "
+            f"{system.cutoff:g}. Use more particles or a shorter cutoff."
         )
     return Piece(
         f"compression{stage}",
         read_source(__file__, "compression.cl"),
-        values={"last_density": density, "progress": _Progress(start=0, end=1, steps=steps)},
+        # One step ahead of the clock, since it sets the box after the move.
+        values={"last_density": density, "progress": ahead(Ramp(start=0, end=1), 1)},
         state={"first_density": configuration.density, "shape_x": shape[0], "shape_y": shape[1]},
         changes_box=True,
     )
-
-
-class _Progress(Ramp):
-    """One step ahead of the clock, since it sets the box after the move."""
-
-    steps: int
-
-    def coefficients(self, elapsed: float, dt: float, stage_duration: float) -> list[float]:
-        return super().coefficients(elapsed + dt, dt, self.steps * dt)

@@ -14,13 +14,13 @@ INLINE void before_move(const World *w)
 {
     const real energy = TOTAL(ENERGY_SUM) + TAIL_ENERGY / volume_of(load_box(w->control->box));
     if (STARTED == 0) {
-        FIRST_ENERGY = energy;
+        TARGET = energy;
         LAST_ENERGY = energy + DT * TOTAL(POWER);
     }
-    const real target = ENERGY_IS_GIVEN != 0 ? ENERGY * w->count : FIRST_ENERGY;
+    if (ENERGY_IS_GIVEN != 0) TARGET = ENERGY * w->count;
     const real slope = sqrt(TOTAL(STEEPNESS)), per_slope = slope > 0 ? 1 / slope : 0;
     const real came_down = TOTAL(POWER) * per_slope;
-    const real wanted = (LAST_ENERGY - target) * per_slope / DT - came_down;
+    const real wanted = (LAST_ENERGY - TARGET) * per_slope / DT - came_down;
     // Far from the target, part of the step stays along the surface, so that its direction is not lost.
     const real steepest = sqrt(R(0.5) * SPEED2), going_down = clamp(wanted, -steepest, steepest);
     const real along2 = TOTAL(TWICE_KINETIC) - came_down * came_down;

@@ -53,7 +53,7 @@ class NVU(Integrator, title="NVU (constant potential energy)"):
                 "tail_energy": system.tail_energy,
                 "freedom": freedom,
             },
-            state=dict.fromkeys(("started", "first_energy", "last_energy", "keep", "push"), 0.0)
+            state=dict.fromkeys(("started", "target", "last_energy", "keep", "push"), 0.0)
             | {"coldness": freedom / twice_kinetic},
             force_sums=("energy_sum", "power", "twice_kinetic", "steepness"),
             observe=observe,

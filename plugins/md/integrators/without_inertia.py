@@ -11,7 +11,7 @@ def at_temperature(system: System, found: Columns, temperature: NDArray[np.float
     kinetic = freedom * system.units.boltzmann * temperature / 2
     per_volume = system.units.pressure / found["volume"]
     ideal = 2 * kinetic / system.dimensions * per_volume
-    normal = {
+    normal: Columns = {
         name: found[name] + ideal for name in ("pressure_xx", "pressure_yy", "pressure_zz") if name in found
     }
     pressure = found["virial"] * per_volume + ideal

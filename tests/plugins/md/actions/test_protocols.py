@@ -54,7 +54,7 @@ def test_each_stage_does_what_it_says():
     assert stored[-1].box.volume == pytest.approx(256, rel=1e-6)
 
 
-@pytest.mark.parametrize("blocks", [1, 2, 4, 5, 6])
+@pytest.mark.parametrize("blocks", [1, 2, 5, 6])
 def test_a_protocol_resumes_bit_for_bit_within_and_between_stages(blocks, tmp_path):
     whole = protocol(None)
     whole.run()

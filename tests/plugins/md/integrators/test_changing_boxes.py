@@ -101,7 +101,7 @@ def test_a_box_that_would_get_too_small_stops_the_run_and_keeps_its_blocks(tmp_p
     integrator = md.NPT(temperature=1.0, pressure=md.Ramp(start=0, end=200))
     potential = LJ.replace(cutoff=3.1)
     with simulate(liquid(), integrator, 50, 40, potential, output=tmp_path / "run.h5") as simulation:
-        with pytest.raises(md.SimulationError, match="narrower than twice the cutoff, 6.2"):
+        with pytest.raises(md.SimulationError, match=r"narrower than twice the cutoff, 6\.2"):
             simulation.run()
         assert simulation.step == 50 * simulation.finished_blocks > 0
         assert_no_pair_is_missed(simulation.snapshot(), potential)

@@ -88,15 +88,19 @@ def test_the_momentum_reset_spares_a_flow_along_an_axis_that_is_left_out():
     assert rows["group_temperature"].mean() == pytest.approx(1.0, rel=0.02)
 
 
-@pytest.mark.parametrize("barostat", [md.NPT, md.LangevinNPT])
-def test_a_barostat_returns_the_density_and_the_compressibility(barostat, canonical):
-    # At constant volume, the bulk modulus follows from a second density.
+@pytest.fixture(scope="module")
+def at_constant_volume(canonical):
+    """The pressure and the bulk modulus at the density 0.86, from runs on either side of it."""
     denser = liquid()
     denser.scale_to_density(0.87)
     higher = series(simulate(denser, THERMOSTATS[2], 1000, 7, WCA), skip=1)["pressure"].mean()
-    pressure = (canonical["pressure"].mean() + higher) / 2
-    modulus = 0.86 * (higher - canonical["pressure"].mean()) / 0.02
+    lower = canonical["pressure"].mean()
+    return (lower + higher) / 2, 0.86 * (higher - lower) / 0.02
 
+
+@pytest.mark.parametrize("barostat", [md.NPT, md.LangevinNPT])
+def test_a_barostat_returns_the_density_and_the_compressibility(barostat, at_constant_volume):
+    pressure, modulus = at_constant_volume
     start = liquid()
     start.scale_to_density(0.7)
     integrator = barostat(temperature=1.2, pressure=pressure, tau_p=1.0)

@@ -1,0 +1,41 @@
+"""Integrators and stages, set by clicks."""
+
+import pytest
+
+from femtolab.plugins import md
+from tests.app.gui.actions import choose, click, type_into
+from tests.plugins.md.gui.driver import Driver
+
+
+@pytest.fixture
+def user(qtbot, window):
+    driver = Driver(qtbot, window)
+    driver.settle()
+    return driver
+
+
+def test_every_integrator_can_be_chosen_and_asks_for_what_it_lacks(user):
+    form, chosen, asked = user.md.form, set(), []
+    box = form.editor("integrator").box
+    for title in map(box.itemText, range(box.count())):
+        choose(box, title)
+        editors = form.editor("integrator").inner.editors
+        for name, editor in editors.items():
+            if "required" in editor.problem.text():
+                asked.append(name)
+                type_into(editor.line, "{start = 1, end = 2}")
+        chosen.add(form.value().integrator.kind)
+    assert len(chosen) == box.count() >= 12
+    assert set(asked) == {"temperature", "pressure", "shear_rate"}
+
+
+def test_a_stage_is_added_to_a_protocol(user):
+    choose(user.md.panel.preset_box, "Glass quench")
+    stages = user.md.form.editor("stage")
+    click(stages.parentWidget().heading)
+    click(stages.add_button)
+    added = stages.items[-1].editors
+    type_into(added["name"].line, "minimise")
+    click(added["integrator"].parentWidget().heading)
+    choose(added["integrator"].box, "FIRE (minimisation)")
+    assert user.md.form.value().stage[4] == md.Stage(name="minimise", integrator=md.FIRE())

@@ -1,0 +1,61 @@
+"""The presets show what their titles promise. They are cut down here, to be quick."""
+
+import numpy as np
+import pytest
+
+from femtolab.plugins import md
+from femtolab.plugins.md.presets import presets
+
+ONE_GROUP = md.ComputePlan(work_groups=1)  # the quickest for so few particles
+
+
+def start(title, steps, blocks, **system):
+    preset = presets()[title]
+    run = md.Run(timeblocks=blocks, steps_per_timeblock=steps)
+    return md.Simulation.from_settings(
+        preset.replace(system=preset.system.replace(**system), run=run, plan=ONE_GROUP)
+    )
+
+
+def test_the_glass_quench_ends_dense_cold_and_arrested():
+    simulation = start("Glass quench", 24, 1, cells=(4, 4, 4))
+    ends = {block.stage: simulation.snapshot().unwrapped() for block in simulation.run_timeblocks()}
+    assert simulation.configuration.density == pytest.approx(1.2)
+    assert simulation.summary().means["temperature"] == pytest.approx(0.2, rel=0.15)
+    assert np.var(ends["age"] - ends["quench"]) < 0.3 * np.var(ends["quench"] - ends["compress"])
+
+
+def test_the_shear_flow_tilts_the_dye():
+    simulation = start("Shear flow", 1500, 1, cells=(24, 12))
+    before = simulation.snapshot().unwrapped()
+    simulation.run()
+    moved = simulation.snapshot().unwrapped() - before
+    assert np.polyfit(before[:, 1], moved[:, 0], 1)[0] == pytest.approx(
+        simulation.status()["strain"], rel=0.25
+    )
+
+
+def test_the_poiseuille_flow_is_a_parabola_between_walls_at_rest():
+    preset = presets()["Poiseuille flow"]
+    walls = [md.Slab(type="W", axis="y", high=-8.0), md.Slab(type="W", axis="y", low=8.0)]
+    system = preset.system.replace(cells=(12, 9), slab=walls)
+    forces = [preset.external[0], preset.external[1].replace(types="A", force=(0.06, 0.0))]
+    run = md.Run(timeblocks=80, steps_per_timeblock=200)
+    simulation = md.Simulation.from_settings(preset.replace(system=system, external=forces, run=run))
+    frames = [simulation.snapshot() for _ in simulation.run_timeblocks()][30:]
+    fluid = frames[0].types == 0
+    y = np.concatenate([frame.positions[fluid, 1] for frame in frames])
+    flow = np.concatenate([frame.velocities[fluid, 0] for frame in frames])
+    curvature, _, peak = np.polyfit(y, flow, 2)
+    assert peak > 0.6
+    assert np.sqrt(-peak / curvature) == pytest.approx(8, abs=1)
+    assert np.abs(frames[-1].unwrapped() - frames[0].unwrapped())[~fluid].max() < 0.5
+    assert simulation.summary().means["group_temperature"] == pytest.approx(0.8, rel=0.04)
+
+
+def test_active_particles_gather_and_leave_voids():
+    simulation = start("Active particles", 8000, 1, cells=(21, 12))
+    simulation.run()
+    frame = simulation.snapshot()
+    counts = np.histogramdd(frame.positions / frame.box.lengths, 6, [(-0.5, 0.5)] * 2)[0]
+    assert counts.var() > 0.8 * counts.mean()  # repulsion alone would keep it far below the mean
