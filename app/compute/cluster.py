@@ -30,6 +30,7 @@ from femtolab.compute.cluster_worker import (
     serve,
     token_of,
 )
+from femtolab.compute.devices import Device
 from femtolab.errors import FemtolabError, InputError, describe
 from femtolab.folders import replacing
 
@@ -63,6 +64,7 @@ class Seat:
         self.is_lost = False
         self._client, self._closing = client, closing
         self._sent: set[Path] = set()
+        self._desk: Any = None
 
     @property
     def label(self) -> str:
@@ -73,6 +75,12 @@ class Seat:
         self._token = self._wait(self._submit(token_of, self._desk))
         self.folder, devices = self.call(Desk.survey, choice)
         return list(devices)
+
+    def give_up(self) -> None:
+        """If the worker is alive after all, it ends the job and clears its files away."""
+        self.is_lost = True
+        if self._desk is not None:
+            self._desk.release()
 
     def path_of(self, path: Path) -> Path:
         """Where a file of this machine lies on the worker. Files keep their places relative to each other."""
@@ -151,8 +159,11 @@ class Cluster:
     that of the first worker to answer, or the one whose fingerprint is given. Safe to share between threads.
     """
 
-    def __init__(self, address: str, device: str | None = None, alike: bool | str = False) -> None:
-        self.address, self._choice, self._alike = address, device, alike
+    def __init__(
+        self, address: str, device: Device | str | int | None = None, alike: bool | str = False
+    ) -> None:
+        self.address, self._alike = address, alike
+        self._choice = device.name if isinstance(device, Device) else None if device is None else str(device)
         self._client = _connect(address)
         self._lock = threading.RLock()
         self._closing = threading.Event()
@@ -266,7 +277,7 @@ class Cluster:
 
     def _drop(self, seat: Seat) -> None:
         with self._lock:
-            seat.is_lost = True
+            seat.give_up()
             if self._seats.get(seat.worker) is seat:
                 del self._seats[seat.worker]
                 self._refusals.pop(seat.worker, None)
@@ -299,10 +310,10 @@ class Cluster:
         result = None
         failure: BaseException | None = None
         try:
-            order.attempts += 1
             result = order.work(seat)
         except WorkerLost:
             self._drop(seat)
+            order.attempts += self._client.status == "running"  # a lost scheduler is no fault of the job
             if order.attempts < ATTEMPTS:
                 if not self._failure:
                     log.warning("The worker at %s was lost. Its job will be run again.", seat.worker)
@@ -332,7 +343,7 @@ def _connect(address: str) -> Any:
     is_file = os.path.isfile(address)  # noqa: PTH113 (Path.is_file raises for an over-long name)
     if not is_file and not address.rpartition(":")[2].isdecimal():
         raise InputError(
-            f"'{address:.200}' is neither a scheduler's address, such as tcp://HOST:8786, nor a scheduler file."
+            f"'{address:.200}' is neither an address, such as tcp://HOST:8786, nor a scheduler file."
         )
     try:
         where = json.loads(Path(address).read_bytes())["address"] if is_file else address

@@ -55,7 +55,7 @@ class Desk:
         self.folder = Path(
             self._exits.enter_context(tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True))
         )
-        self._kept: dict[str, Any] = {}
+        self.kept: dict[str, Any] = {}
         self._jobs: list[Job[Any]] = []
         self._unpicklable = threading.Lock()  # so that Dask never spills or moves it
         # On a thread, since Dask drops results on its event loop.
@@ -63,12 +63,10 @@ class Desk:
             self, threading.Thread(target=_clear, args=(self._jobs, self._exits)).start
         ).atexit = False
 
-    def kept(self, name: str, make: Callable[[], Any]) -> Any:
-        """An object that lasts from one job to the next, and is closed with the desk."""
-        if name not in self._kept:
-            self._kept[name] = make()
-            self._exits.callback(self._kept[name].close)
-        return self._kept[name]
+    def keep(self, name: str, thing: Any) -> None:
+        """Put in `kept` an object that lasts from one job to the next, and is closed with the desk."""
+        self.kept[name] = thing
+        self._exits.callback(thing.close)
 
     def survey(self, choice: str | None) -> tuple[Path, list[RemoteDevice]]:
         """The scratch folder, and the chosen device with its twins."""
@@ -117,7 +115,10 @@ def open_desk(version: str) -> Desk:
 
     if version != __version__:
         raise FemtolabError(f"It has femtolab {__version__}, and this is {version}.")
-    return Desk(get_worker().local_directory)
+    try:
+        return Desk(get_worker().local_directory)
+    except OSError as error:  # to the client, an OSError means a broken connection
+        raise FemtolabError(describe(error)) from None
 
 
 def token_of(desk: Desk) -> str:

@@ -30,7 +30,10 @@ def femtolab_workloads() -> list[WorkloadOffer]:
 
 @hookimpl
 def femtolab_workspaces() -> list[WorkspaceOffer]:
-    return [WorkspaceOffer("md", "Dynamics", _create_workspace, order=10)]
+    return [
+        WorkspaceOffer("md", "Dynamics", _create_workspace, order=10),
+        WorkspaceOffer("sweep", "Sweep", _create_sweep_workspace, order=15),
+    ]
 
 
 @hookimpl
@@ -38,6 +41,7 @@ def femtolab_file_openers() -> list[FileOpener]:
     return [
         FileOpener("md", "particle trajectories", _is_trajectory, priority=60),
         FileOpener("md", "run files", _is_run_file),
+        FileOpener("sweep", "sweeps of runs", _is_sweep, priority=55),
     ]
 
 
@@ -45,6 +49,18 @@ def _create_workspace(workbench: Workbench) -> Workspace:
     from femtolab.plugins.md.gui.workspace import Dynamics
 
     return Dynamics(workbench)
+
+
+def _create_sweep_workspace(workbench: Workbench) -> Workspace:
+    from femtolab.plugins.md.gui.sweep.workspace import SweepWorkspace
+
+    return SweepWorkspace(workbench)
+
+
+def _is_sweep(path: Path) -> bool:
+    from femtolab.plugins.md.sweep.recognition import is_sweep
+
+    return is_sweep(path)
 
 
 def _is_trajectory(path: Path) -> bool:

@@ -3,11 +3,13 @@
 import logging
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 from femtolab.compute import Device, find_device
+from femtolab.compute.cluster import Cluster
 from femtolab.compute.workloads import Workload
 from femtolab.errors import InputError
 from femtolab.plugin_registry import PluginRegistry
@@ -21,6 +23,7 @@ from femtolab.plugins.tuner.space.space import Space
 from femtolab.plugins.tuner.space.values import describe
 from femtolab.plugins.tuner.trials.command import BUILT_IN_PLACEHOLDERS, PLACEHOLDER
 from femtolab.plugins.tuner.trials.processes import ProcessRunner
+from femtolab.plugins.tuner.trials.remote import ClusterRunner, connect
 from femtolab.plugins.tuner.trials.replay import ReplayRunner
 from femtolab.plugins.tuner.trials.runner import Runner, Subject
 from femtolab.plugins.tuner.trials.source import GridFormulas
@@ -28,6 +31,7 @@ from femtolab.settings import suggestion
 
 log = logging.getLogger(__name__)
 
+_FIRST_WORKER_SECONDS = 60.0
 _MOST_WORKERS = 6
 _BYTES_PER_WORKER = 4 * 2**30
 
@@ -42,14 +46,28 @@ class Assembly:
     quantities: list[str] | None
 
 
-def assemble(subject: Subject, choice: Device | str | int | None) -> Assembly:
+@contextmanager
+def assembled(
+    subject: Subject, choice: Device | str | int | None, scheduler: str | None
+) -> Iterator[Assembly]:
+    """For this machine, or for the Dask cluster at `scheduler`."""
+    if scheduler is None:
+        yield assemble(subject, choice)
+        return
+    with connect(scheduler, subject, choice) as cluster:
+        yield assemble(subject, choice, cluster)
+
+
+def assemble(subject: Subject, choice: Device | str | int | None, cluster: Cluster | None = None) -> Assembly:
     problem, target = subject.problem, subject.problem.target
     if isinstance(target, targets.Replay):
         return _replay(subject, target)
-    device = (
-        find_device(choice) if isinstance(target, targets.KernelTarget | targets.OfferedWorkload) else None
-    )
-    setup = Setup({}, problem.title, device.name if device else platform.node())
+    uses_device = isinstance(target, targets.KernelTarget | targets.OfferedWorkload)
+    remote = cluster.first_device(_FIRST_WORKER_SECONDS) if cluster else None
+    is_remote_kernel = remote is not None and isinstance(target, targets.KernelTarget)
+    device = find_device(choice) if uses_device and not is_remote_kernel else None
+    machine = remote or device
+    setup = Setup({}, problem.title, machine.name if machine else platform.node())
     if isinstance(target, targets.OfferedWorkload):
         assert device is not None
         if target.current and subject.workload is None:
@@ -77,9 +95,9 @@ def assemble(subject: Subject, choice: Device | str | int | None) -> Assembly:
     elif isinstance(target, targets.PythonFunction):
         quantities = None
     identity = identity_of(
-        subject, device.fingerprint if device else f"{platform.node()} {platform.machine()}"
+        subject, machine.fingerprint if machine else f"{platform.node()} {platform.machine()}"
     )
-    subject = replace(subject, identity=identity, device=device.index if device else None)
+    subject = replace(subject, identity=identity, device=machine.index if machine and uses_device else None)
     setup = replace(
         setup,
         identity=identity,
@@ -88,6 +106,8 @@ def assemble(subject: Subject, choice: Device | str | int | None) -> Assembly:
     )
     if quantities and (problem.measurement.energy or setup.objective in ("energy", "power")):
         quantities += ["energy", "power"]
+    if cluster:
+        return Assembly(subject, space, setup, partial(ClusterRunner, cluster, subject), quantities)
     width = min(problem.measurement.workers or _workers_for(device), len(space))
     return Assembly(subject, space, setup, partial(ProcessRunner, subject, width), quantities)
 

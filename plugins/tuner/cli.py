@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from femtolab.console import DeviceOption, ForceOption, JsonOption, check_output, print_json, with_progress
+from femtolab.console import (
+    DeviceOption,
+    ForceOption,
+    JsonOption,
+    SchedulerOption,
+    check_output,
+    print_json,
+    with_progress,
+)
 from femtolab.errors import FemtolabError, InputError
 from femtolab.jobs import finish
 
@@ -41,6 +49,7 @@ def run(
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Run the problem's command without asking.")
     ] = False,
+    scheduler: SchedulerOption = None,
     device: DeviceOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
@@ -58,13 +67,14 @@ def run(
         search=problem.search.replace(**_given(**given, maximise=maximise)),
         measurement=problem.measurement.replace(**_given(timeout=timeout)),
     )
-    if device is not None:  # a wrong name is an error even where no device is used
+    if device is not None and scheduler is None:  # a wrong name is an error even where no device is used
         from femtolab.compute import find_device
 
         find_device(device)
     if not yes:
         _ask_consent(problem, problem_file)
-    results = finish(with_progress(sweep(problem, device, output=output, resume=resume), "Tuning"))
+    job = sweep(problem, device, output=output, resume=resume, scheduler=scheduler)
+    results = finish(with_progress(job, "Tuning"))
     if results.best is None:
         first = f" The first failure: {results[0].log}" if len(results) else ""
         raise FemtolabError(f"None of {len(results):,} configurations worked; {output} has the logs.{first}")

@@ -22,7 +22,7 @@ def identity_of(subject: Subject, machine: str) -> str:
     portable = problem.with_files(lambda file: Path(file.name))
     described = portable.model_dump_json(exclude={"search", "measurement", "title", "version"})
     digest = hashlib.sha256(repr((described, machine, problem.search.objective)).encode())
-    for file in [*problem.files(), *_dependencies(subject)]:
+    for file in [*problem.files(), *dependencies(subject)]:
         if not file.is_dir():
             with file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
@@ -39,7 +39,8 @@ def identity_of(subject: Subject, machine: str) -> str:
     return digest.hexdigest()[:32]
 
 
-def _dependencies(subject: Subject) -> Iterator[Path]:
+def dependencies(subject: Subject) -> Iterator[Path]:
+    """The files that a trial reads although the problem does not name them."""
     target = subject.problem.target
     if isinstance(target, SourceTarget):
         options = " ".join(target.options)

@@ -16,7 +16,7 @@ from femtolab.compute import Device
 from femtolab.compute.workloads import Workload
 from femtolab.errors import InputError
 from femtolab.jobs import Progress, finish
-from femtolab.plugins.tuner.assembly import Assembly, assemble
+from femtolab.plugins.tuner.assembly import Assembly, assembled
 from femtolab.plugins.tuner.finalists import rank
 from femtolab.plugins.tuner.formats.loading import load_results
 from femtolab.plugins.tuner.formats.t4 import Store
@@ -49,16 +49,19 @@ def sweep(
     reference: Callable[..., Any] | None = None,
     arrays: Mapping[str, Any] | None = None,
     workload: Workload | None = None,
+    scheduler: str | None = None,
 ) -> Generator[Results, None, None]:
     """Yield the results so far after each trial, and ten times a second while one is running.
 
     `output` is a T4 file that is whole after every trial. It is replaced, or with `resume` continued.
     `function` is the one to tune for a "python" target, and `workload` the one for a "workload" target.
     `reference` gives a kernel's right outputs, and `arrays` the data of its arguments, by name.
+    With `scheduler`, the address of a Dask cluster, the trials run on those of its devices that are alike.
     """
     subject = Subject(problem, function=function, reference=reference, arrays=arrays or {}, workload=workload)
     started = time.monotonic()
-    yield from Sweep(assemble(subject, device), started).run(None if output is None else Path(output), resume)
+    with assembled(subject, device, scheduler) as parts:
+        yield from Sweep(parts, started).run(None if output is None else Path(output), resume)
 
 
 def tune(problem: Problem, device: Device | str | int | None = None, **options: Any) -> Results:

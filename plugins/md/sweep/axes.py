@@ -16,6 +16,7 @@ from femtolab.settings import Settings, presentation_of, setting, suggestion
 
 MAX_POINTS = 10_000
 SHORT_NAMES = ("temperature", "density", "pressure", "seed")
+SEEDS = ("seed", "system.seed")
 _MAX_DEPTH = 8
 _DIGITS = 12  # so that a range gives 0.3, not 0.30000000000000004
 

@@ -13,13 +13,14 @@ import portalocker
 
 from femtolab.errors import InputError
 from femtolab.folders import replacing
+from femtolab.plugins.md.sweep.recognition import FORMAT, INDEX
 from femtolab.plugins.md.sweep.results import Point, SweepResults
 from femtolab.plugins.md.sweep.settings import SweepSettings
 
 log = logging.getLogger(__name__)
 
-FORMAT, VERSION = "femtolab md sweep", 1
-INDEX, MEANS = "sweep.json", "means.csv"
+VERSION = 1
+MEANS = "means.csv"
 KEY_LENGTH = 16
 _POINT_FILE = re.compile(rf".*-([0-9a-f]{{{KEY_LENGTH}}})\.(json|h5)")
 _NAME_LENGTH = 80

@@ -57,8 +57,7 @@ def sweep_points(
         if scheduler is None:
             points = sweep.run_here(find_device(device))
         else:
-            choice = device.name if isinstance(device, Device) else None if device is None else str(device)
-            points = sweep.run_on(stack.enter_context(Cluster(scheduler, choice)))
+            points = sweep.run_on(stack.enter_context(Cluster(scheduler, device)))
         if folder:
             stack.enter_context(folder.claimed())
             if force:

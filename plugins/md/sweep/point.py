@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from femtolab.compute import Device
-from femtolab.errors import InputError
+from femtolab.errors import InputError, describe
 from femtolab.jobs import finish
 from femtolab.plugins.md.analysis.accumulator import Source
 from femtolab.plugins.md.analysis.job import analyze
@@ -71,8 +71,8 @@ def _resumed(trajectory: Path | None, device: Device) -> Simulation | None:
         return None
     try:
         return Simulation.resume(trajectory, device=device)
-    except InputError as error:
-        log.warning("Starting %s again. %s", trajectory.name, error)
+    except (InputError, OSError) as error:
+        log.warning("Starting %s again. %s", trajectory.name, describe(error))
         return None
 
 

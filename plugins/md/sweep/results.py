@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from femtolab.errors import InputError
 from femtolab.jobs import Progress
-from femtolab.plugins.md.sweep.axes import text_of
+from femtolab.plugins.md.sweep.axes import SEEDS, text_of
 from femtolab.plugins.md.sweep.settings import SweepSettings, label_of
 from femtolab.settings import suggestion
 from femtolab.tables import write_csv
 
 Status = Literal["waiting", "running", "done", "failed"]
 
-_SEEDS = ("seed", "system.seed")
 _PRINTED = {"potential_energy_per_particle": "U/N", "temperature": "T", "pressure": "P"}
 
 
@@ -94,11 +93,11 @@ class SweepResults:
         seed are averaged, with the larger of their combined error and the error from their scatter.
         """
         names, columns = self.settings.names, [column.name for column in self.settings.table]
-        against = against or next((name for name in names if name.lower() not in _SEEDS), names[0])
+        against = against or self.settings.default_axis
         for word, known in ((against, names), (quantity, self.quantities or [quantity])):
             if word not in known:
                 raise InputError(f"This sweep has no '{word}'. {suggestion(word, known)}")
-        fixed = [name for name in names if name != against and name.lower() not in _SEEDS]
+        fixed = [name for name in names if name != against and name.lower() not in SEEDS]
         done = [point for point in self.points if point.status == "done" and quantity in point.means]
         rows = self.settings.table and [
             column.values for column in self.settings.table if column.name == against

@@ -11,7 +11,7 @@ from pydantic import field_validator, model_validator
 
 from femtolab.errors import InputError
 from femtolab.plugins.md.run_settings import RunSettings, with_paths_from
-from femtolab.plugins.md.sweep.axes import MAX_POINTS, Axis, assign, axes_in, full_name, text_of
+from femtolab.plugins.md.sweep.axes import MAX_POINTS, SEEDS, Axis, assign, axes_in, full_name, text_of
 from femtolab.settings import Settings, read_toml, setting
 
 VERSION = 1
@@ -109,6 +109,11 @@ class SweepSettings(Settings):
         return [axis.name for axis in (*self.table, *self.grid)]
 
     @property
+    def default_axis(self) -> str:
+        """What means are plotted against: the first swept setting that is no seed."""
+        return next((name for name in self.names if name.lower() not in SEEDS), self.names[0])
+
+    @property
     def count(self) -> int:
         """Of the points."""
         return math.prod(len(axis.values) for axis in (*self.table[:1], *self.grid))
@@ -126,7 +131,7 @@ class SweepSettings(Settings):
 
     def first_block(self, run: RunSettings) -> int:
         """How many blocks of a point's run are left out of its means."""
-        blocks = [stage.timeblocks or run.run.timeblocks for stage in run.stage] or [run.run.timeblocks]
+        blocks = blocks_of(run)
         if self.discard is None:
             return sum(blocks[:-1]) or blocks[0] // _DISCARDED_SHARE
         if self.discard >= sum(blocks):
@@ -135,11 +140,10 @@ class SweepSettings(Settings):
             )
         return max(self.discard, sum(blocks[:-1]))
 
-    def input_files(self) -> list[Path]:
-        """Of all points. It builds every point's settings, and so takes a second for some thousands."""
-        return list(
-            dict.fromkeys(file for values in self.points() for file in self.run_at(values).input_files())
-        )
+
+def blocks_of(run: RunSettings) -> list[int]:
+    """Of each stage."""
+    return [stage.timeblocks or run.run.timeblocks for stage in run.stage] or [run.run.timeblocks]
 
 
 def label_of(values: Values) -> str:

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QSizeP
 from femtolab.gui import theme
 from femtolab.gui.form import SettingsPanel
 from femtolab.gui.form.fields import ComboBox
+from femtolab.gui.scheduler_field import SchedulerField
 from femtolab.plugins.tuner.formats.export import FORMATS
 from femtolab.plugins.tuner.problem import Controls, Problem
 
@@ -30,6 +31,8 @@ class TunerPanel(SettingsPanel[Controls]):
         )
         self.problem_box.currentTextChanged.connect(self._choose)
         self.add_above(self.problem_box)
+        self.scheduler = SchedulerField()
+        self.add_below(self.scheduler)
 
         self.resume_box = QCheckBox("Continue an unfinished sweep")
         self.resume_box.setChecked(True)

@@ -48,23 +48,27 @@ class Review:
     kernel: str
 
 
-def run_sweep(problem: Problem, device: Device, workload: Workload | None, resume: bool) -> Iterator[Shown]:
-    from femtolab.plugins.tuner.assembly import assemble
+def run_sweep(
+    problem: Problem, device: Device, workload: Workload | None, resume: bool, scheduler: str | None
+) -> Iterator[Shown]:
+    from femtolab.plugins.tuner.assembly import assembled
     from femtolab.plugins.tuner.sweeps import Sweep
     from femtolab.plugins.tuner.trials.runner import Subject
 
-    parts = assemble(Subject(problem, workload=workload), device)
-    name = hashlib.sha256(f"{parts.setup.identity} {problem.search.to_toml()}".encode()).hexdigest()[:24]
-    path = data_folder("sweeps") / f"{name}.json"
-    plan = (device, parts.subject.workload.key) if parts.subject.workload else None
-    count, rested = 0, time.monotonic()
-    with closing(Sweep(parts).run(path, resume and path.exists() and not has_ended(path))) as states:
-        for results in states:
-            yield Shown(results, path, plan, len(results) > count)
-            count = len(results)
-            if time.monotonic() - rested > _BURST_SECONDS:
-                time.sleep(_BURST_SECONDS)
-                rested = time.monotonic()
+    # Workers choose their own devices, unless the winner is a plan for this one.
+    choice = device if scheduler is None or isinstance(problem.target, OfferedWorkload) else None
+    with assembled(Subject(problem, workload=workload), choice, scheduler) as parts:
+        name = hashlib.sha256(f"{parts.setup.identity} {problem.search.to_toml()}".encode()).hexdigest()[:24]
+        path = data_folder("sweeps") / f"{name}.json"
+        plan = (device, parts.subject.workload.key) if parts.subject.workload else None
+        count, rested = 0, time.monotonic()
+        with closing(Sweep(parts).run(path, resume and path.exists() and not has_ended(path))) as states:
+            for results in states:
+                yield Shown(results, path, plan, len(results) > count)
+                count = len(results)
+                if time.monotonic() - rested > _BURST_SECONDS:
+                    time.sleep(_BURST_SECONDS)
+                    rested = time.monotonic()
 
 
 def read_sweeps(paths: Sequence[Path]) -> Iterator[list[Shown]]:

@@ -166,7 +166,8 @@ class TunerWorkspace(Workspace):
         self._reading.cancel()
         self._is_starting = True
         self.view.setCurrentWidget(self.dashboard)
-        return run_sweep(problem, self.workbench.device, workload, self.panel.resume_box.isChecked())
+        resume, scheduler = self.panel.resume_box.isChecked(), self.panel.scheduler.address
+        return run_sweep(problem, self.workbench.device, workload, resume, scheduler)
 
     def ends_step(self, result: Shown) -> bool:
         return result.has_new_trial
@@ -278,10 +279,12 @@ class TunerWorkspace(Workspace):
         if isinstance(problem.target, OfferedWorkload) and problem.target.current:
             return None
         settings = pprint.pformat(problem.to_dict(), width=100, sort_dicts=False)
+        scheduler = self.panel.scheduler.address
+        where = f"scheduler={scheduler!r}" if scheduler else f"device={self.workbench.device.name!r}"
         return (
             "from femtolab.plugins.tuner import Problem, tune\n\n"
             f"problem = Problem.from_dict(\n{settings}\n)\n"
-            f"results = tune(problem, device={self.workbench.device.name!r})\n"
+            f"results = tune(problem, {where})\n"
             "print(results.summary())\n"
         )
 
@@ -306,6 +309,7 @@ class TunerWorkspace(Workspace):
             "tab": self.view.currentIndex(),
             "overlay": self.panel.overlay_box.isChecked(),
             "resume": self.panel.resume_box.isChecked(),
+            "scheduler": self.panel.scheduler.address,
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
@@ -319,6 +323,7 @@ class TunerWorkspace(Workspace):
             self.panel.problem_box.setCurrentText(state["example"])
         self.panel.overlay_box.setChecked(state.get("overlay", False))
         self.panel.resume_box.setChecked(state.get("resume", True))
+        self.panel.scheduler.line.setText(str(state.get("scheduler") or ""))
         self.view.setCurrentIndex(state.get("tab", 0))
         self._restored_axes = list(state.get("axes", []))
         if paths := [path for path in map(Path, state.get("sweeps", [])) if path.exists()]:

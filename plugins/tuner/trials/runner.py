@@ -51,7 +51,8 @@ def pickled(thing: object) -> bytes:
 class Runner(Protocol):
     """Runs up to `width` trials at once. A trial's failure is its result; an exception ends the sweep."""
 
-    width: int
+    @property
+    def width(self) -> int: ...
 
     def submit(self, request: Request) -> Future[Trial]: ...
 

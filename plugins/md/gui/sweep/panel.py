@@ -90,7 +90,8 @@ class SweepPanel(SettingsPanel[SweepSettings]):
         potentials = " + ".join(getattr(pair, "potential", "") for pair in run.pair) or "no pair potential"
         first = settings.run_at(next(settings.points()))
         self.summary.setText(
-            f"{settings.count:,} point{'s' * (settings.count != 1)} of {start}, {potentials}, {run.integrator.kind}. "
+            f"{settings.count:,} point{'s' * (settings.count != 1)} of {start}, "
+            f"{potentials}, {run.integrator.kind}. "
             f"Of {sum(blocks_of(first)):,} blocks, the means leave out {settings.first_block(first):,}."
         )
 
