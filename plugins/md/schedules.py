@@ -98,8 +98,6 @@ _NUMBER = TypeAdapter(float, config={"allow_inf_nan": False})
 
 def _number_or_schedule(value: Any, _handler: Any) -> Any:
     """Decides by the input, so that an error speaks only of what the user meant."""
-    if value is None:  # an empty field of the panel
-        raise ValueError("is required: a number, a ramp or a sine")
     if isinstance(value, dict):
         keys = {str(key).lower() for key in value}
         return (Sine if keys & {"amplitude", "period", "mean"} else Ramp).model_validate(value)

@@ -21,7 +21,7 @@ def test_every_integrator_can_be_chosen_and_asks_for_what_it_lacks(user):
         choose(box, title)
         editors = form.editor("integrator").inner.editors
         for name, editor in editors.items():
-            if "required" in editor.problem.text():
+            if editor.problem.text() == "needs a value":
                 asked.append(name)
                 type_into(editor.line, "{start = 1, end = 2}")
         chosen.add(form.value().integrator.kind)
