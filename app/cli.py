@@ -105,6 +105,16 @@ def _build(registry: PluginRegistry) -> typer.Typer:
         for record in registry.records:
             print(f"{record.name:12}{record.version:10}{f'FAILED: {record.error}' if record.error else 'ok'}")
 
+    @command_line.command("desktop-entry")
+    def desktop_entry(
+        remove: Annotated[bool, typer.Option("--remove", help="Take it out again.")] = False,
+    ) -> None:
+        """Add femtolab to your menu of applications (Linux)."""
+        from femtolab import desktop
+
+        for path in desktop.remove_entry() if remove else desktop.install_entry():
+            print("Removed" if remove else "Wrote", path)
+
     for group in registry.collect("femtolab_commands"):
         command_line.add_typer(group, name=group.info.name)
     return command_line
