@@ -1,0 +1,1 @@
+"""Seeded random use of the real window, watched for crashes, hangs, errors and growth."""
