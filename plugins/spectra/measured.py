@@ -137,7 +137,7 @@ def _find_data(name: str, rows: list[str]) -> tuple[int, str]:
             after_header = False
             if len(found) > _LONGEST_PREAMBLE:
                 break
-        elif not row.lstrip().startswith(_COMMENT_MARKS) and _named(_UNIT_WORDS, row.lower()):
+        elif not row.lstrip().startswith(_COMMENT_MARKS) and _named(_UNIT_WORDS, row.lower()) is not None:
             after_header = True
     if not found:
         raise InputError(f"{name} has no row with two numbers. {_HOW_TO_SAVE}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -183,9 +183,7 @@ def name_line(spectrum: Spectrum, low: float, high: float) -> str:
     )
 
 
-def envelope(
-    x: np.ndarray, y: np.ndarray, edges: Sequence[float] | np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def envelope(x: np.ndarray, y: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest value between each pair of ascending edges, so that no peak is lost."""
     starts = np.unique(np.r_[0, np.searchsorted(x, edges).clip(max=len(x) - 1)])
     extremes = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])

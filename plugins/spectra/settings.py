@@ -92,27 +92,30 @@ class Layer(Settings):
     )
 
 
+def _slit_width() -> Any:
+    return setting(
+        0.5, help="The full width at half maximum", unit="cm⁻¹", slider=(0.01, 6), logarithmic=True, gt=0
+    )
+
+
 class GaussianSlit(Settings):
     """A Gaussian instrument function."""
 
     model_config = ConfigDict(title="Gaussian")
     shape: Literal["gaussian"] = "gaussian"
-    width: float = setting(
-        0.5, help="The full width at half maximum", unit="cm⁻¹", slider=(0.01, 6), logarithmic=True, gt=0
-    )
+    width: float = _slit_width()
 
 
-class TriangularSlit(GaussianSlit):
+class TriangularSlit(Settings):
     """The instrument function of a grating with equal slits."""
 
-    model_config = ConfigDict(title="triangular")
-    shape: Literal["triangular"] = "triangular"  # type: ignore[assignment]
+    shape: Literal["triangular"] = "triangular"
+    width: float = _slit_width()
 
 
 class MeasuredSlit(Settings):
     """The instrument's response to one narrow line."""
 
-    model_config = ConfigDict(title="measured")
     shape: Literal["measured"] = "measured"
     file: Path = setting(help="Two columns: position and response. It is centred on its centroid")
     unit: AxisUnit | None = setting(

@@ -142,6 +142,7 @@ class Synthesizer:
         window = calculation.window
         slit = slit_weights(calculation.slit, window.step) if calculation.slit else None
         grid = padded_grid(window, 0 if slit is None else len(slit) // 2)
+        padding = (grid.points - window.points) // 2
         layers = conditions_of(calculation, lists)
         needed = {(lines, c.names) for lines, c in zip(lists, layers[0], strict=True)}
         self._absorbers = {key: absorber for key, absorber in self._absorbers.items() if key in needed}
@@ -152,7 +153,7 @@ class Synthesizer:
         for layer in layers:
             sections.append([])
             for lines, conditions in zip(lists, layer, strict=True):
-                request = Request(conditions, grid, calculation.accuracy, calculation.wing_cut)
+                request = Request(conditions, grid, calculation.accuracy, calculation.wing_cut, padding)
                 section = done.get((lines, request)) or self._sections.get((lines, request))
                 if section is None:
                     if stage_ms:
@@ -216,7 +217,12 @@ def _warnings(
             f"The step of {window.step:g} cm⁻¹ is too coarse for the narrowest lines, which are widened "
             f"to keep their area. A step of {good_step(max(min(widened), 2e-9)):g} cm⁻¹ resolves them."
         )
-    for lines in lists:
+    for index, lines in enumerate(lists):
+        if any(layer[index].is_swamped for layer in sections):
+            warnings.append(
+                f"Lines of {lines.molecule} just outside the window are far stronger than anything in it, so "
+                "rounding may exceed the chosen accuracy. Check the accuracy, or choose exact."
+            )
         low, high = lines.wavenumber[0], lines.wavenumber[-1]
         if high < window.start or low > window.stop:
             warnings.append(

@@ -20,8 +20,9 @@ from femtolab.plugins.spectra.engine.shape import TOLERANCES, Shape
 #: Cells of 12 bytes. A larger matrix is halved if that helps, and may be 8 times this if not.
 _USUAL_CELLS = 2**23
 _LONGEST_ROW = 2**22
-#: Up to this many profiles, cut lines are summed directly, which keeps their edges sharp.
-_SHARP_CUT_PROFILES = 2 * 10**8
+#: Up to this many profiles, a direct sum takes over where the matrix is weak: at the edges of cut lines,
+#: and in a faint window beside a strong line.
+_CHEAP_PROFILES = 2 * 10**8
 #: In launches of some tens of milliseconds: about ten minutes.
 _LONGEST_DIRECT_SUM = 10**4
 _LAYOUTS_KEPT = 64
@@ -33,6 +34,8 @@ class Request:
     grid: Grid
     accuracy: str
     wing_cut: float | None
+    #: Points at each end of the grid that are outside the user's window. None skips the test for swamping.
+    padding: int | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class CrossSection:
     unit: float  #: cm²/molecule
     narrowest: float  #: the least half width of a line in or near the window, in cm⁻¹; infinite if none
     is_widened: bool  #: whether some line was too narrow for the step
+    is_swamped: bool  #: whether rounding errors from lines just outside the window may exceed the accuracy
     stage_ms: dict[str, float]
 
 
@@ -61,9 +65,9 @@ class Absorber:
         conditions, whole, cut = request.conditions, request.grid, request.wing_cut
         launcher, with_wings = self._launcher, cut is None
         values = launcher.results.empty(whole.points)
-        narrowest, is_widened = math.inf, False
+        narrowest, is_widened, transformed_strength, transformed_span = math.inf, False, 0.0, 0.0
         is_direct = request.accuracy == "exact" or (
-            cut is not None and self._profiles(request, whole) <= _SHARP_CUT_PROFILES
+            cut is not None and self._profiles(request, whole) <= _CHEAP_PROFILES
         )
         gas = self.lines.pack(conditions, whole.step)
         parts = [(0, whole.points)]
@@ -99,8 +103,13 @@ class Absorber:
             else:
                 near = (shape, self._matrix.convolve(lines, layout, shape, cut)) if shape else None
                 self._matrix.sample(near, layout, with_wings, grid, out)
+                transformed_strength += shape.strength if shape else 0.0
+                transformed_span += layout.period
+        is_swamped = not is_direct and _is_swamped(request, values, transformed_strength, transformed_span)
+        if is_swamped and self._profiles(request, whole) <= _CHEAP_PROFILES:
+            values[:], is_swamped = (yield from self._sum_directly(request, whole)), False
         unit = self.lines.strength_unit(conditions.temperature)
-        return CrossSection(values, unit, narrowest, is_widened, launcher.take_stage_ms())
+        return CrossSection(values, unit, narrowest, is_widened, is_swamped, launcher.take_stage_ms())
 
     def _layout(self, grid: Grid, margin: float, with_far: bool) -> Layout:
         key = grid, margin, with_far
@@ -131,3 +140,14 @@ class Absorber:
                 f"{self._launcher.device.name} is {limit:.1e}. {cure}, or a narrower window."
             )
         return self.direct(self.lines, request.conditions, grid.wavenumbers(), grid.step, request.wing_cut)
+
+
+def _is_swamped(request: Request, values: np.ndarray, strength: float, span: float) -> bool:
+    """`strength` is that of all lines in the matrices, which cover `span` cm⁻¹."""
+    if request.padding is None:
+        return False
+    window = values[request.padding : len(values) - request.padding]
+    total = float(window.sum())
+    # The second test passes a window that holds little only because it is narrow.
+    is_faint = strength > TOLERANCES[request.accuracy].contrast * total * request.grid.step
+    return is_faint and strength > 10 * span * total / len(window)

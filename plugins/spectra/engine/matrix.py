@@ -12,7 +12,7 @@ from femtolab.plugins.spectra.engine.layout import Grid, Layout
 from femtolab.plugins.spectra.engine.plan import MATRIX_SOURCE, KernelPlan
 from femtolab.plugins.spectra.engine.shape import Shape, Survey
 
-#: In the kernels' units, where the list's strongest line is about 1e6. Its inverse times 2^30 must fit a float32.
+#: Where the list's strongest line is about 1e6. Its inverse times 2^30 must fit a float32.
 _NEGLIGIBLE_STRENGTH = 1e-26
 _SUMMARY_BYTES = 64
 _GROUP = 64

@@ -12,9 +12,10 @@ from femtolab.plugins.spectra.engine.fft import SHORTEST_ROW
 class Tolerance:
     interpolation: float  #: the error that each width axis may add, as a share of a line's peak
     bins_per_half_width: float
+    contrast: float  #: how much stronger than the window the lines beside it may be, given float32
 
 
-TOLERANCES = {"normal": Tolerance(2.5e-4, 3.5), "high": Tolerance(1e-5, 8.0)}
+TOLERANCES = {"normal": Tolerance(2.5e-4, 3.5, 1000), "high": Tolerance(1e-5, 8.0, 150)}
 
 # The error of interpolating through n nodes that are h apart is under factors[n] h^n of the peak.
 # Each factor is the remainder of Lagrange's formula times a bound on the profile's n-th derivative.

@@ -174,6 +174,7 @@ class SpectrumView(QWidget):
 
     def _follow_range(self) -> None:
         self.residual_plot.setXRange(*self.plot.getViewBox().viewRange()[0], padding=0)
+        self.hover.setText(_HOVER_HINT)
         self.needs_scene.emit()
 
     def _name_line(self, position: QPointF) -> None:

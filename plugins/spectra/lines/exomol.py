@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -47,7 +46,8 @@ def _tables(path: Path, columns: Sequence[int]) -> Iterator[tuple[np.ndarray, li
     for text in text_blocks(path, 2**19):
         rows = text.data.upper().replace(b"D", b"E").splitlines()
         try:
-            with warnings.catch_warnings(action="ignore"):  # about a block of empty rows
+            table = np.empty((0, len(columns)))
+            if any(row.partition(b"#")[0].strip() for row in rows):
                 table = np.loadtxt(io.BytesIO(b"\n".join(rows)), usecols=columns, ndmin=2)
             if not np.isfinite(table).all():
                 raise ValueError

@@ -109,6 +109,15 @@ def test_a_line_outside_the_window_contributes(distance, synthesize):
     assert error_against_scipy(synthesize(calculation_for(2000, 2010, 0.01), a=lines)) < 1e-3
 
 
+def test_a_faint_window_beside_a_strong_line_is_summed_directly_or_warned_about(synthesize, monkeypatch):
+    lines = make_lines([1999.9, 2001.0], intensity=[1e-19, 1e-26])
+    calculation = calculation_for(2000, 2002, 0.001, pressure=1e-6)
+    spectrum = synthesize(calculation, a=lines)
+    assert error_against_scipy(spectrum) < 1e-4 and not spectrum.warnings
+    monkeypatch.setattr(absorber, "_CHEAP_PROFILES", 0)
+    assert "far stronger" in synthesize(calculation, a=lines).warnings[0]
+
+
 def test_a_window_far_narrower_than_its_lines_has_no_periodic_images(synthesize):
     calculation = calculation_for(2000, 2000.5, 0.01, pressure=100, accuracy="high")
     assert error_against_scipy(synthesize(calculation, a=random_lines(300, 1500, 2500))) < 1e-4
@@ -158,7 +167,7 @@ def test_a_coarse_step_warns_and_keeps_the_area(accuracy, pressure, step, synthe
 @pytest.mark.parametrize("by_matrix", [False, True])
 def test_a_wing_cut_ends_each_line(by_matrix, synthesize, monkeypatch):
     if by_matrix:
-        monkeypatch.setattr(absorber, "_SHARP_CUT_PROFILES", 0)
+        monkeypatch.setattr(absorber, "_CHEAP_PROFILES", 0)
     lines = random_lines(30, 1990, 2012)
     calculation = calculation_for(2000, 2030, 0.005, wing_cut=5.0001, accuracy="high")
     spectrum = synthesize(calculation, a=lines)

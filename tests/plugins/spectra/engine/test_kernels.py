@@ -38,7 +38,7 @@ def test_fft_matches_numpy(name, size, device):
 
 @pytest.mark.oclgrind
 def test_the_gpu_plan_with_narrow_atomics_and_a_tile_that_overflows(device, monkeypatch):
-    monkeypatch.setattr(absorber, "_SHARP_CUT_PROFILES", 0)
+    monkeypatch.setattr(absorber, "_CHEAP_PROFILES", 0)
     near = np.r_[np.linspace(2000.1, 2000.11, 70), np.linspace(2000.6, 2000.85, 40), 1999.5, 1900, 2100]
     lines = random_lines(len(near), 0, 1, air=0.05, own=0.05, exponent=np.linspace(0.69, 0.7, len(near)))
     lines = replace(lines, wavenumber=near)
