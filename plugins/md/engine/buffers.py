@@ -92,7 +92,7 @@ class Buffers:
         else:
             in_step = 4
             self._lists = math.ceil(count / in_step)
-            words = 2 * (neighbours + 50) * 20 / geometry.vector_width  # measured, for all candidates
+            words = 1.7 * neighbours + 40  # what any of a cluster's four particles sees
         capacity = _whole_quads(1.12 * words + 1.5 * math.sqrt(words) + 1)
         vector = 4 * real.itemsize
         sizes = {

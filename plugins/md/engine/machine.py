@@ -41,9 +41,12 @@ class Machine:
         self.buffers = Buffers(device, composition, geometry, state, self._sum_type)
         self._queue = self.buffers.queue
 
-        defines = composition.defines() | {
+        defines = composition.defines()
+        is_rigid = not (defines["CHANGES_BOX"] or defines["SHEARED"])
+        defines |= {
             "DOUBLE_PRECISION": real.itemsize == 8,
             "DOUBLE_SUMS": self._sum_type.itemsize == 8,
+            "CUBIC": is_rigid and np.ptp(state.box[: system.dimensions]).item() == 0,
             "GROUP_SIZE": geometry.work_group_size,
             "LANES": geometry.threads_per_particle,
             "VECTOR_WIDTH": geometry.vector_width,

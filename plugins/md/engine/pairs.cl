@@ -4,6 +4,7 @@ typedef struct {
     vfixed x, y, z, type;
 } Particles;
 
+// In a CUBIC box, x, y and z stay in fixed-point units and their sums are scaled, which saves two multiplications.
 typedef struct {
     vreal x, y, z, r2;
 } Separations;
@@ -11,14 +12,16 @@ typedef struct {
 // `scale` is the box over FIXED_RANGE.
 INLINE Separations separations(real4 scale, const Particles *own, const Particles *others)
 {
+    const real4 each = CUBIC ? (real4)1 : scale;
     const vreal along_y = convert_vreal(as_voffset(own->y - others->y));
     Separations d;
-    d.x = scale.x * convert_vreal(as_voffset(own->x - others->x));
-    if (SHEARED) d.x += scale.w * along_y;
-    d.y = scale.y * along_y;
-    d.z = DIMENSIONS == 3 ? scale.z * convert_vreal(as_voffset(own->z - others->z)) : 0;
+    d.x = each.x * convert_vreal(as_voffset(own->x - others->x));
+    if (SHEARED) d.x += each.w * along_y;
+    d.y = each.y * along_y;
+    d.z = DIMENSIONS == 3 ? each.z * convert_vreal(as_voffset(own->z - others->z)) : 0;
     d.r2 = d.x * d.x + d.y * d.y;
     if (DIMENSIONS == 3) d.r2 += d.z * d.z;
+    if (CUBIC) d.r2 *= scale.x * scale.x;
     return d;
 }
 
@@ -62,10 +65,10 @@ INLINE Tally start_tally(const World *w, uint slot, Particles own)
 #define PASS_DETAILED 2
 
 INLINE void tally_pairs(
-    const World *w, Tally *tally, uint first, const Particles *others, vmask exists, const int pass)
+    const World *w, Tally *tally, uint4 slots, const Particles *others, vmask exists, const int pass)
 {
     const Separations d = separations(tally->scale, &tally->own, others);
-    Pair pair = {tally->slot, first, convert_vindex(tally->own.type), convert_vindex(others->type), exists, d.r2};
+    Pair pair = {tally->slot, slots, convert_vindex(tally->own.type), convert_vindex(others->type), exists, d.r2};
 #pragma unroll
     for (int k = 0; k < COEFFICIENT_COUNT; k++) {
 #if FEW_TYPES == 1

@@ -123,15 +123,17 @@ INLINE PairTotals sum_pairs(const World *w, uint slot, bool active, const bool d
     if (!HAS_PAIRS) return totals;
     Tally tally = start_tally(w, slot, load_own(w, slot));
     visit_neighbours(w, slot, active, &tally, detailed ? PASS_DETAILED : PASS_FORCE);
-    totals.x = across_lanes(w, tally.x);
-    totals.y = across_lanes(w, tally.y);
-    if (DIMENSIONS == 3) totals.z = across_lanes(w, tally.z);
+    const real unit = CUBIC ? tally.scale.x : 1;
+    totals.x = unit * across_lanes(w, tally.x);
+    totals.y = unit * across_lanes(w, tally.y);
+    if (DIMENSIONS == 3) totals.z = unit * across_lanes(w, tally.z);
     if (!detailed) return totals;
     totals.energy = R(0.5) * across_lanes(w, tally.energy);
     totals.virial = R(0.5) * across_lanes(w, tally.virial);
     if (WITH_LAPLACIAN) totals.laplacian = across_lanes(w, tally.laplacian);
 #pragma unroll
-    for (int k = 0; k < (WITH_STRESS ? 6 : 0); k++) totals.stress[k] = R(0.5) * across_lanes(w, tally.stress[k]);
+    for (int k = 0; k < (WITH_STRESS ? 6 : 0); k++)
+        totals.stress[k] = R(0.5) * unit * unit * across_lanes(w, tally.stress[k]);
 #pragma unroll
     for (int k = 0; k < PAIR_RECORD_COUNT; k++) totals.records[k] = R(0.5) * across_lanes(w, tally.records[k]);
     return totals;

@@ -1,14 +1,9 @@
-// The CPU shape: one work-item to a group. A vector pairs a cluster of four consecutive slots with
-// ACROSS consecutive neighbours, so nothing is gathered. A list entry is the first of those neighbours
-// and, half a list further on, a bit for each lane that counts.
+// The CPU shape: one work-item to a group. Four consecutive slots form a cluster with one list, and a vector
+// pairs them with ACROSS of its entries. An entry is a slot, above four bits for the members that see it.
 
 #if VECTOR_WIDTH == 8
-#define LANE_BITS (vmask)(1, 2, 4, 8, 16, 32, 64, 128)
-#define EACH_OWN 0x11u
 #define SPREAD(row) {row.s00004444, row.s11115555, row.s22226666, row.s33337777}
 #else
-#define LANE_BITS (vmask)(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768)
-#define EACH_OWN 0x1111u
 #define SPREAD(row) {row.s000044448888cccc, row.s111155559999dddd, row.s22226666aaaaeeee, row.s33337777bbbbffff}
 #endif
 
@@ -18,36 +13,6 @@ INLINE Particles load_own(const World *w, uint slot)
     const Particles own = {REPEATED(vfixed, four.s048c), REPEATED(vfixed, four.s159d), REPEATED(vfixed, four.s26ae),
                            REPEATED(vfixed, four.s37bf)};
     return own;
-}
-
-INLINE Particles load_neighbours(global const fixed4 *all, uint first)
-{
-    const vfixed row = *(global const vfixed *)(all + first);
-    const Particles others = SPREAD(row);
-    return others;
-}
-
-INLINE uint bits_of(vmask mask)
-{
-#if VECTOR_WIDTH == 8
-    const int8 eight = convert_int8(mask & LANE_BITS);
-#else
-    const int16 sixteen = convert_int16(mask & LANE_BITS);
-    const int8 eight = sixteen.lo | sixteen.hi;
-#endif
-    const int4 four = eight.lo | eight.hi;
-    const int2 two = four.lo | four.hi;
-    return two.x | two.y;
-}
-
-// PoCL's any() is a chain of branches.
-INLINE bool any_lane(vmask mask)
-{
-#ifdef POCL_DEVICE_ADDRESS_BITS
-    return bits_of(mask) != 0;
-#else
-    return any(mask);
-#endif
 }
 
 INLINE global uint *list_of(const World *w, uint slot) { return w->neighbours + (ulong)(slot / 4) * w->capacity; }
@@ -65,77 +30,101 @@ INLINE Search search_near_cluster(const World *w, uint slot, uint members)
     return search_around(w, centre, convert_float3(extent), w->control->list_range);
 }
 
-INLINE uint without_excluded(const World *w, uint slot, uint first, uint bits)
+// The entries for four consecutive slots. The lanes are the other way round here, the members being the
+// outer index, so that whole quarters of the vector combine.
+INLINE uint4 test_four(const World *w, const Particles *members, vmask weights, uint first)
 {
-    for (uint left = bits; left != 0; left &= left - 1) {
-        const uint lane = 31 - clz(left & -left);
-        if (is_excluded(w, tags(w)[slot + lane % 4].w, first + lane / 4)) bits ^= 1u << lane;
-    }
-    return bits;
+    const real range = w->control->list_range;
+    const Particles others = load_own(w, first);
+    vmask seen = 0;
+#pragma unroll
+    for (int part = 0; part < 4 / ACROSS; part++)
+        seen |= (separations(fixed_scale(w), members + part, &others).r2 < range * range) & weights << 2 * part;
+#if VECTOR_WIDTH == 8
+    const uint4 bits = convert_uint4(seen.lo | seen.hi);
+#else
+    const uint4 bits = convert_uint4((seen.lo | seen.hi).lo | (seen.lo | seen.hi).hi);
+#endif
+    return bits | (16 * first + (uint4)(0, 16, 32, 48));
 }
 
-// Lists everything in the nearby cells, eight entries at a time. Gives their number, which may not have fitted.
-INLINE uint list_candidates(const World *w, uint slot, global uint *firsts, global uint *lanes)
+// Appends the entries that some member sees. Gives the list's new length, which may not have fitted.
+INLINE uint keep_seen(const World *w, uint slot, uint *tested, uint count, uint length)
 {
-    const uint members = min(w->count - slot, 4u), room = w->capacity / 2 - 8;
-    const uint own_lanes = EACH_OWN * ((1u << members) - 1);
-    const Search search = search_near_cluster(w, slot, members);
-    uint count = 0;
+    const uint members = min(w->count - slot, 4u), present = (1u << members) - 1;
+    ulong kept = 0;
+#pragma unroll 4
+    for (ulong k = 0; k < count; k++) {
+        uint entry = tested[k];
+        if (EXCLUSIONS && entry % 16 != 0)
+            for (uint own = 0; own < members; own++)
+                entry &= ~(is_excluded(w, tags(w)[slot + own].w, entry / 16) << own);
+        tested[kept] = entry;
+        kept += (entry & present) != 0;
+    }
+    if (length + kept + 16 <= w->capacity)
+        for (uint k = 0; k < kept; k += 16) vstore16(vload16(0, tested + k), 0, list_of(w, slot) + length + k);
+    return length + kept;
+}
+
+#define MOST_TESTED 512
+
+INLINE void build_list(const World *w, uint slot)
+{
+    Particles members[4 / ACROSS];
+#pragma unroll
+    for (int part = 0; part < 4 / ACROSS; part++) {
+        const vfixed row = WIDE(vload)(part, (global const FIXED *)(positions(w) + slot));
+        members[part] = (Particles)SPREAD(row);
+    }
+#if VECTOR_WIDTH == 8
+    const vmask weights = (vmask)((offset4)1, (offset4)2);
+#else
+    const vmask weights = (vmask)((offset4)1, (offset4)2, (offset4)4, (offset4)8);
+#endif
+    const Search search = search_near_cluster(w, slot, min(w->count - slot, 4u));
+    uint tested[MOST_TESTED + 16], count = 0, length = 0;
     for (int dz = search.z.low; dz <= search.z.high; dz++)
         for (int dy = search.y.low; dy <= search.y.high; dy++) {
             const Run run = run_at(w, &search, dy, dz);
             for (uint done = 0; done < run.length;) {
                 const uint2 stretch = stretch_of(&run, done);
-                const uint before = stretch.x % ACROSS, length = min(stretch.y, 8 * ACROSS - before);
-                const uint entries = (before + length + ACROSS - 1) / ACROSS, at = min(count, room);
-                vstore8(stretch.x - before + (uint8)(0, 1, 2, 3, 4, 5, 6, 7) * ACROSS, 0, firsts + at);
-                vstore8((uint8)own_lanes, 0, lanes + at);
-                lanes[at] = own_lanes & ~0u << 4 * before;
-                lanes[at + entries - 1] &= (1u << 4 * (before + length - (entries - 1) * ACROSS)) - 1;
-                count += entries;
-                done += length;
+                const uint first = stretch.x, taken = min(stretch.y, MOST_TESTED - count);
+                for (uint k = 0; k < taken; k += 4) vstore4(test_four(w, members, weights, first + k), 0, tested + count + k);
+                if (slot + 3 - first < taken + 3)  // no particle sees itself
+                    for (uint own = 0; own < 4; own++)
+                        if (slot + own - first < taken) tested[count + slot + own - first] &= ~(1u << own);
+                done += taken;
+                if ((count += taken) == MOST_TESTED) {
+                    length = keep_seen(w, slot, tested, count, length);
+                    count = 0;
+                }
             }
         }
-    return count;
-}
-
-INLINE vmask as_lanes(uint bits) { return ((vmask)bits & LANE_BITS) != 0; }
-
-INLINE void build_list(const World *w, uint slot)
-{
-    global uint *firsts = list_of(w, slot), *lanes = firsts + w->capacity / 2;
-    const uint candidates = list_candidates(w, slot, firsts, lanes);
-    if (candidates > w->capacity / 2 - 8) {
-        report_overflow(w, 2 * (candidates + 8));
-        return;
-    }
-    const real range = w->control->list_range, range2 = range * range;
-    const real4 scale = fixed_scale(w);
-    global const fixed4 *all = positions(w);
-    const Particles own = load_own(w, slot);
-    uint found = 0;
-    for (uint k = 0; k < candidates; k++) {
-        const uint first = firsts[k];
-        const Particles others = load_neighbours(all, first);
-        const vmask near = separations(scale, &own, &others).r2 < range2;
-        uint bits = lanes[k];
-        if (first - slot < 4) bits &= ~(0x8421u >> 4 * (first - slot));  // no particle pairs with itself
-        if (EXCLUSIONS) bits = without_excluded(w, slot, first, bits & bits_of(near));
-        firsts[found] = first;
-        lanes[found] = bits;
-        found += any_lane(near & as_lanes(bits));
-    }
-    w->list_lengths[slot / 4] = found;
+    length = keep_seen(w, slot, tested, count, length);
+    if (length + 16 > w->capacity) report_overflow(w, length + 16);
+    else vstore4((uint4)(16 * slot), 0, list_of(w, slot) + length);
+    w->list_lengths[slot / 4] = length;
 }
 
 INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)
 {
-    global const fixed4 *all = positions(w);
-    global const uint *firsts = list_of(w, slot), *lanes = firsts + w->capacity / 2;
-    const ulong length = w->list_lengths[slot / 4];
-    for (ulong k = 0; k < length; k++) {
-        const Particles others = load_neighbours(all, firsts[k]);
-        tally_pairs(w, tally, firsts[k], &others, as_lanes(lanes[k]), pass);
+    global const char *all = (global const char *)positions(w);
+    global const uint *entry = list_of(w, slot), *end = entry + w->list_lengths[slot / 4];
+#define LISTED(k) *(global const fixed4 *)(all + (ulong)(entry[k] & ~15u) * (sizeof(fixed4) / 16))
+    for (; entry < end; entry += ACROSS) {
+#if VECTOR_WIDTH == 8
+        const vfixed row = (vfixed)(LISTED(0), LISTED(1));
+        const uint4 entries = vload2(0, entry).xyxy;
+        const vindex bits = entries.s00001111;
+#else
+        const vfixed row = (vfixed)(LISTED(0), LISTED(1), LISTED(2), LISTED(3));
+        const uint4 entries = vload4(0, entry);
+        const vindex bits = entries.s0000111122223333;
+#endif
+        const Particles others = SPREAD(row);
+        const vmask exists = convert_vmask((bits & REPEATED(vindex, (uint4)(1, 2, 4, 8))) != 0);
+        tally_pairs(w, tally, entries / 16, &others, exists, pass);
     }
 }
 

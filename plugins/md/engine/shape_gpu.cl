@@ -54,8 +54,7 @@ INLINE uint test_candidates(const World *w, const Particles *own, global const f
 #pragma unroll
         for (int k = 0; k < BATCH; k++) {
             const Particles other = as_particles(from[k * LANES], false);
-            const Separations d = separations(scale, own, &other);
-            const float beyond = fma(d.x, d.x, fma(d.y, d.y, fma(d.z, d.z, -range2)));
+            const float beyond = separations(scale, own, &other).r2 - range2;
             hits = 2 * hits + (as_uint(beyond) >> 31);
         }
         from += BATCH * LANES;

@@ -23,7 +23,8 @@ typedef struct {
 } Particle;
 
 typedef struct {
-    uint own_first, first;  // the first slot of the particles, and of their neighbours
+    uint own_first;  // the first slot of the particles
+    uint4 slots;     // of their ACROSS neighbours
     vindex own_type, type;
     vmask exists;  // where it is false, r2 may be anything
     vreal r2;
@@ -56,13 +57,13 @@ INLINE vreal at_own(const Pair *pair, global const real *values)
 
 INLINE vreal at_neighbour(const Pair *pair, global const real *values)
 {
-    global const real *row = values + pair->first;
+    const uint4 at = pair->slots;
 #if VECTOR_WIDTH == 1
-    return row[0];
+    return values[at.x];
 #elif VECTOR_WIDTH == 8
-    return (vreal)((real4)row[0], (real4)row[1]);
+    return (vreal)((real4)values[at.x], (real4)values[at.y]);
 #else
-    return (vreal)((real4)row[0], (real4)row[1], (real4)row[2], (real4)row[3]);
+    return (vreal)((real4)values[at.x], (real4)values[at.y], (real4)values[at.z], (real4)values[at.w]);
 #endif
 }
 
