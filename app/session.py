@@ -1,15 +1,21 @@
 """The stored state of the whole workbench."""
 
-from pathlib import Path
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from femtolab.errors import InputError
 from femtolab.folders import data_folder, replacing
 from femtolab.settings import explain
 
 MAX_SESSION_BYTES = 64 * 2**20
+VERSION = 1
+_SIGN = re.compile(rb'\A(\xef\xbb\xbf)?\s*\{.*"format"\s*:\s*"femtolab-session"', re.DOTALL)
 
 
 class Session(BaseModel):
@@ -21,6 +27,8 @@ class Session(BaseModel):
     layout: str = ""  #: Qt's dock layout, in base64
     closed_docks: list[str] = []
     recent_files: list[str] = []
+    folder: str = ""  #: where the session was saved, to follow files that move along with it
+    files: dict[str, list[str]] = {}  #: the paths that each workspace's state names
     workspaces: dict[str, dict[str, Any]] = {}
 
     @classmethod
@@ -28,14 +36,64 @@ class Session(BaseModel):
         if path.stat().st_size > MAX_SESSION_BYTES:
             raise InputError(f"{path} is over {MAX_SESSION_BYTES >> 20} MiB, too large for a session.")
         try:
-            return cls.model_validate_json(path.read_bytes())
+            stored = from_json(path.read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"{path} is not a session, or is damaged: {error}") from None
+        if not isinstance(stored, dict) or stored.get("format") != "femtolab-session":
+            raise InputError(f"{path} is not a femtolab session.")
+        if isinstance(version := stored.get("version"), int) and version > VERSION:
+            raise InputError(
+                f"{path} was saved by a newer femtolab, in version {version} of the format; "
+                f"this one reads up to {VERSION}. Upgrade to open it."
+            )
+        try:
+            return cls.model_validate(stored)
         except ValidationError as error:
-            raise InputError(f"{path} is not a session that this femtolab reads: {explain(error)}") from None
+            raise InputError(f"{path} is a damaged session: {explain(error)}") from None
 
     def save(self, path: Path) -> None:
+        placed = self.model_copy(update={"folder": str(path.resolve().parent)})
         with replacing(path) as scratch:
-            scratch.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+            scratch.write_text(placed.model_dump_json(indent=1), encoding="utf-8")
+
+    def missing_files(self, workspaces: Iterable[str]) -> list[str]:
+        """Those that these workspaces name and that are not where they were."""
+        named = dict.fromkeys(file for name in workspaces for file in self.files.get(name, ()))
+        return [file for file in named if not _exists(file)]
+
+    def with_files_moved(self, moves: Mapping[str, str]) -> "Session":
+        changes = {"files": _moved(self.files, moves), "workspaces": _moved(self.workspaces, moves)}
+        return self.model_copy(update=changes)
+
+
+def is_session(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _SIGN.match(file.read(2**16)) is not None
+
+
+def follow_move(file: str, old_folder: str, new_folder: Path) -> Path | None:
+    """Where `file` is if it has moved as `old_folder` has, or else if it lies in `new_folder` itself."""
+    # These paths take both kinds of separator, so a session may come from another system.
+    old, folder = PureWindowsPath(file), PureWindowsPath(old_folder)
+    shared = next((above for above in (folder, *folder.parents) if old.is_relative_to(above)), None)
+    places = [new_folder / old.name]
+    if shared is not None:
+        upwards = [".."] * (len(folder.parts) - len(shared.parts))
+        places.insert(0, new_folder.joinpath(*upwards, *old.relative_to(shared).parts))
+    return next((place.resolve() for place in places if _exists(place)), None)
 
 
 def last_session_path() -> Path:
     return data_folder("window") / "last-session.json"
+
+
+def _exists(path: str | Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110  (Path.exists raises for a name that is too long or forbidden)
+
+
+def _moved(value: Any, moves: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _moved(item, moves) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, moves) for item in value]
+    return moves.get(value, value) if isinstance(value, str) else value

@@ -1,6 +1,7 @@
 """One typed description of a job: the Python argument, the TOML file, the form and the stored record."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from femtolab.folders import replacing
 __all__ = ["Settings", "any_case", "setting"]
 
 MAX_TOML_BYTES = 16 * 2**20
+#: Heads a file that the window saves, so that it finds its way back to any plugin's workspace.
+WORKSPACE_COMMENT = "# femtolab workspace: "
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} nests lists or tables too deeply.") from None
 
 
+def workspace_named_in(path: Path) -> str | None:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        found = re.fullmatch(f"{WORKSPACE_COMMENT}(.+)", file.readline(200).strip())
+    return found[1] if found else None
+
+
 def reason(problem: ErrorDetails) -> str:
     """One validation problem in the user's terms."""
     context = problem.get("ctx", {})
@@ -161,6 +170,8 @@ def reason(problem: ErrorDetails) -> str:
         return f"{context['discriminator']} cannot be '{context['tag']}'. {suggestion(context['tag'], known)}"
     if problem["type"] == "union_tag_not_found":
         return f"{context['discriminator']} is required"
+    if problem["input"] is None or (problem["type"].endswith("too_short") and not problem["input"]):
+        return "needs a value"
     given = repr(problem["input"])
     message = problem["msg"].replace("Input should", "should").partition(", unable to parse")[0]
     return f"{message} (got {given if len(given) <= 60 else given[:57] + '...'})"

@@ -5,7 +5,9 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
@@ -56,7 +58,12 @@ def run_window(registry: PluginRegistry, files: Sequence[Path], device_choice: s
     collector = QTimer(application, interval=250)
     collector.timeout.connect(_collect_garbage)
     collector.start()
-    return application.exec()
+    status = application.exec()
+    if any(thread.name.startswith("femtolab") for thread in threading.enumerate()):
+        # A build outlasts the wait at closing, and crashes if its compiler is unloaded under it.
+        sys.stdout.flush()
+        os._exit(status)
+    return status
 
 
 def _collect_garbage() -> None:
@@ -70,7 +77,10 @@ def _last_session() -> Session | None:
     except FileNotFoundError:
         return None
     except (FemtolabError, OSError) as error:
-        log.warning("Starting with default settings. %s", error)
+        kept = last_session_path().with_name("unread-session.json")
+        with suppress(OSError):  # quitting would overwrite what a newer femtolab has stored
+            last_session_path().replace(kept)
+        log.warning("Starting with default settings; the stored ones are now in %s. %s", kept, error)
         return None
 
 

@@ -11,16 +11,19 @@ from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
 
 from femtolab.compute import Device, list_devices
+from femtolab.errors import InputError
 from femtolab.gui import theme
 from femtolab.gui.menus import Menus
 from femtolab.gui.messages import Banner, WindowLogHandler, make_log_view
+from femtolab.gui.moved_files import MovedFiles
 from femtolab.gui.runners import report
 from femtolab.gui.status_bar import StatusBar
 from femtolab.gui.toolbar import Toolbar
 from femtolab.gui.workspace import Workspace
 from femtolab.hooks import WorkspaceOffer
 from femtolab.plugin_registry import PluginRegistry
-from femtolab.session import Session, last_session_path
+from femtolab.session import Session, is_session, last_session_path
+from femtolab.settings import workspace_named_in
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +58,7 @@ class MainWindow(QMainWindow):
         self._docks: dict[str, list[QDockWidget]] = {}
         self._closed_docks: set[str] = set()
         self._unrestored: dict[str, dict[str, Any]] = {}  # state of workspaces not yet created
+        self._unrestored_files: dict[str, list[str]] = {}
 
         self._build_frame()
         self._connect_log()
@@ -130,8 +134,11 @@ class MainWindow(QMainWindow):
     def open_workspaces(self) -> dict[str, Workspace]:
         return dict(self._workspaces)
 
+    def current_name(self) -> str:
+        return next((name for name, w in self._workspaces.items() if w is self.current), "")
+
     def current_docks(self) -> list[QDockWidget]:
-        return [*self._docks.get(self._current_name(), []), self.log_dock]
+        return [*self._docks.get(self.current_name(), []), self.log_dock]
 
     def show_workspace(self, name: str) -> Workspace | None:
         if name not in self._workspaces:
@@ -145,23 +152,20 @@ class MainWindow(QMainWindow):
             self._views.setCurrentWidget(workspace.view)
             self._show_current_docks()
         for action in self.toolbar.switcher.actions():
-            action.setChecked(action.data() == self._current_name())
+            action.setChecked(action.data() == self.current_name())
         self._follow_job()
         return workspace
 
     def _show_current_docks(self) -> None:
         for name, docks in self._docks.items():
             for dock in docks:
-                dock.setVisible(name == self._current_name() and dock.objectName() not in self._closed_docks)
-                dock.toggleViewAction().setVisible(name == self._current_name())
+                dock.setVisible(name == self.current_name() and dock.objectName() not in self._closed_docks)
+                dock.toggleViewAction().setVisible(name == self.current_name())
 
     def _note_closed_docks(self) -> None:
         """Qt's stored layout cannot tell a dock that the user closed from one of another workspace."""
-        for dock in self._docks.get(self._current_name(), []):
+        for dock in self._docks.get(self.current_name(), []):
             (self._closed_docks.add if dock.isHidden() else self._closed_docks.discard)(dock.objectName())
-
-    def _current_name(self) -> str:
-        return next((name for name, w in self._workspaces.items() if w is self.current), "")
 
     def _create(self, name: str) -> None:
         workspace = self._offers[name].create(self)
@@ -241,10 +245,18 @@ class MainWindow(QMainWindow):
         self.banner.hide()
         with _reporting():
             path = path.resolve()
-            workspace = self.show_workspace(self.registry.opener_for(path).workspace)
-            if workspace is not None:
+            if is_session(path):
+                self.open_session(path)
+                return
+            name = workspace_named_in(path) or self.registry.opener_for(path).workspace
+            if name not in self._offers:
+                raise InputError(f"{path.name} is for the workspace '{name}', whose plugin is not loaded.")
+            if (workspace := self.show_workspace(name)) is not None:
                 workspace.open(path)
-                self.recent_files = list(dict.fromkeys([str(path), *self.recent_files]))[:_RECENT_FILES]
+                self._note_recent(path)
+
+    def _note_recent(self, path: Path) -> None:
+        self.recent_files = list(dict.fromkeys([str(path), *self.recent_files]))[:_RECENT_FILES]
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -255,28 +267,53 @@ class MainWindow(QMainWindow):
             if url.isLocalFile():
                 self.open_file(Path(url.toLocalFile()))
 
+    def save_session(self, path: Path) -> None:
+        self.session().model_copy(update={"recent_files": []}).save(path)
+        self._note_recent(path.resolve())
+        log.info("Saved %s", path)
+
+    def open_session(self, path: Path) -> None:
+        """It takes effect at once, or when the user has said where its moved files are."""
+        session = Session.load(path)
+        for name, workspace in self._workspaces.items():
+            if workspace.job.active:
+                raise InputError(f"Stop the job in {self._offers[name].title} before you open a session.")
+        self.banner.hide()
+        self._note_recent(path)
+        if absent := ", ".join(sorted(session.workspaces.keys() - self._offers.keys())):
+            log.warning("No plugin is loaded for these parts of the session: %s. They are kept.", absent)
+        MovedFiles(self, session, path, self._offers, self.restore_session).ask()
+
     def session(self) -> Session:
         states = dict(self._unrestored)
+        files = {name: self._unrestored_files.get(name, []) for name in states}
         for name, workspace in self._workspaces.items():
             with _reporting():
                 states[name] = workspace.save_state()
+                files[name] = [str(file) for file in workspace.files()]
         self._note_closed_docks()
-        return Session(
-            current=self._current_name(),
+        session = Session(
+            current=self.current_name(),
             device=self.device.fingerprint,
             geometry=self.saveGeometry().toBase64().toStdString(),
             layout=self.saveState().toBase64().toStdString(),
             closed_docks=sorted(self._closed_docks),
             recent_files=self.recent_files,
+            files=files,
             workspaces=states,
         )
+        # A path that was typed relative to the working folder means another file at the next start.
+        named = [file for name in self._workspaces for file in files.get(name, ())]
+        return session.with_files_moved({file: str(Path(file).absolute()) for file in named})
 
     def restore_session(self, session: Session) -> None:
+        """A workspace that the session does not mention stays as it is."""
         self.restoreGeometry(QByteArray.fromBase64(session.geometry.encode()))
         self.restoreState(QByteArray.fromBase64(session.layout.encode()))
         self._closed_docks = set(session.closed_docks)
         self._show_current_docks()
-        self._unrestored = dict(session.workspaces)
+        self._unrestored |= session.workspaces
+        self._unrestored_files |= {name: session.files.get(name, []) for name in session.workspaces}
         for name in self._workspaces.keys() & self._unrestored.keys():
             with _reporting():
                 self._workspaces[name].restore_state(self._unrestored.pop(name))
@@ -289,6 +326,7 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         with _reporting():
             self.session().save(last_session_path())
+        self.hide()  # a job may take seconds to stop
         for workspace in self._workspaces.values():
             workspace.job.cancel()
         for workspace in self._workspaces.values():

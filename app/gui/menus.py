@@ -15,11 +15,14 @@ from femtolab import __version__
 from femtolab.errors import InputError
 from femtolab.folders import replacing
 from femtolab.gui.live_plot import ask_save_path
+from femtolab.settings import WORKSPACE_COMMENT
 
 if TYPE_CHECKING:
     from femtolab.gui.main_window import MainWindow
 
 log = logging.getLogger(__name__)
+
+_SESSIONS = "Sessions (*.femtolab);;All files (*)"
 
 
 class Menus(QObject):
@@ -34,6 +37,9 @@ class Menus(QObject):
         self.recent = self.file.addMenu("Open &recent")
         self.recent.aboutToShow.connect(self._list_recent)
         self.file.addSeparator()
+        self.open_session = self.file.addAction("Open s&ession…", self._ask_session)
+        self.save_session = self.file.addAction("S&ave session…", QKeySequence("Ctrl+S"), self._save_session)
+        self.file.addSeparator()
         self.save_settings = self.file.addAction("Save &settings as TOML…", self._save_settings)
         self.copy_script = self.file.addAction("Copy as &Python script", self._copy_script)
         self.file.addSeparator()
@@ -41,6 +47,8 @@ class Menus(QObject):
 
         self.job = bar.addMenu("&Job")
         self.job.addActions([toolbar.run, toolbar.pause, toolbar.step, toolbar.stop])
+        self.job.addSeparator()
+        self.tune = self.job.addAction("&Tune", self._tune)
 
         self.view = bar.addMenu("&View")
         self.view.aboutToShow.connect(self._list_docks)
@@ -48,11 +56,23 @@ class Menus(QObject):
         self.help = bar.addMenu("&Help")
         self.help.addAction("&About femtolab and its plugins", self._about)
 
-    def _ask_open(self) -> None:
+    def _recent_folder(self) -> Path:
         recent = self._window.recent_files
-        folder = str(Path(recent[0]).parent) if recent else ""
-        for name in QFileDialog.getOpenFileNames(self._window, "Open", folder)[0]:
+        return Path(recent[0]).parent if recent else Path()
+
+    def _ask_open(self) -> None:
+        for name in QFileDialog.getOpenFileNames(self._window, "Open", str(self._recent_folder()))[0]:
             self._window.open_file(Path(name))
+
+    def _ask_session(self) -> None:
+        folder = str(self._recent_folder())
+        if name := QFileDialog.getOpenFileName(self._window, "Open a session", folder, _SESSIONS)[0]:
+            self._window.open_session(Path(name))
+
+    def _save_session(self) -> None:
+        suggestion = str(self._recent_folder() / "session.femtolab")
+        if path := ask_save_path(self._window, "Save the session", suggestion, _SESSIONS):
+            self._window.save_session(path)
 
     def _list_recent(self) -> None:
         self.recent.clear()
@@ -67,13 +87,18 @@ class Menus(QObject):
         self.view.addSeparator()
         self.view.addActions([dock.toggleViewAction() for dock in self._window.current_docks()])
 
+    def _tune(self) -> None:
+        if self._window.current:
+            self._window.current.tune()
+
     def _save_settings(self) -> None:
         text = self._window.current.settings_toml() if self._window.current else None
         if text is None:
             raise InputError("This workspace has no settings to save yet.")
         if path := ask_save_path(self._window, "Save settings", "settings.toml", "TOML (*.toml)"):
+            heading = f"{WORKSPACE_COMMENT}{self._window.current_name()}\n"
             with replacing(path) as scratch:
-                scratch.write_text(text, encoding="utf-8")
+                scratch.write_text(heading + text, encoding="utf-8")
             log.info("Saved %s", path)
 
     def _copy_script(self) -> None:

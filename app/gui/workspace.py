@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QWidget
 from femtolab.compute import Device
 from femtolab.compute.workloads import Tuning, Workload, tune
 from femtolab.errors import InputError
+from femtolab.gui.field_view import FieldView
 from femtolab.gui.form import SettingsPanel
 from femtolab.gui.runners import JobRunner
 from femtolab.plugin_registry import PluginRegistry
@@ -77,11 +78,13 @@ class Workspace(QObject):
         return type(self).make_job is not Workspace.make_job
 
     def open(self, path: Path) -> None:
-        """Open a file that this workspace's `FileOpener` recognised."""
-        raise InputError(f"This workspace cannot open {path.name}.")
+        """Open a file that this workspace's `FileOpener` recognised, or that holds its `settings_toml`."""
+        if not isinstance(self.panel, SettingsPanel):
+            raise InputError(f"This workspace cannot open {path.name}.")
+        self.panel.form.set_value(self.panel.form.model.from_toml(path))
 
     def files(self) -> list[Path]:
-        """The files that `save_state` names, so that a session can ask for those that have moved."""
+        """The paths that `save_state` holds as text. A session replaces those that have moved."""
         return []
 
     def device_changed(self) -> None:
@@ -104,14 +107,17 @@ class Workspace(QObject):
 
     def save_state(self) -> dict[str, Any]:
         """What survives a restart or goes into a session, as values that JSON can hold."""
+        state = {"levels": self.view.levels.save_state()} if isinstance(self.view, FieldView) else {}
         if isinstance(self.panel, SettingsPanel):
-            return {"settings": self.panel.form.last_valid.to_dict()}
-        return {}
+            state["settings"] = self.panel.form.last_valid.to_dict()
+        return state
 
     def restore_state(self, state: dict[str, Any]) -> None:
         """Take what `save_state` gave, in this or any earlier release."""
         if isinstance(self.panel, SettingsPanel) and "settings" in state:
             self.panel.form.set_value(self.panel.form.model.from_dict(state["settings"]))
+        if isinstance(self.view, FieldView) and "levels" in state:
+            self.view.levels.restore_state(state["levels"])
 
     def close(self) -> None:
         """Stop threads and close files. An override calls this too."""

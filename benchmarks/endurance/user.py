@@ -43,6 +43,8 @@ class RandomUser:
             self.move_file: 0.3,
             self.use_file_menu: 3,
             self.tune: 1,
+            self.stop_everything: 2,
+            self.start_over: 4,
             self.click_button: 14,
             self.choose: 12,
             self.scrub: 10,
@@ -73,6 +75,16 @@ class RandomUser:
 
     def switch_workspace(self) -> str | None:
         return self._trigger(self.window.toolbar.switcher.actions())
+
+    def stop_everything(self) -> str:
+        for workspace in self.window.open_workspaces().values():
+            workspace.job.cancel()
+        return ""
+
+    def start_over(self) -> str | None:
+        """Without this, random edits would leave most forms invalid and little would run."""
+        box = self._any(QComboBox, lambda box: box.placeholderText().startswith("Your own"))
+        return None if box is None else self._choose_in(box)
 
     def switch_device(self) -> str:
         return self._choose_in(self.window.toolbar.device_box)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QEvent, QSignalBlocker, Qt
 from PySide6.QtWidgets import QFormLayout, QFrame, QLabel, QPushButton, QToolButton, QVBoxLayout, QWidget
 
 from femtolab.gui.form.fields import (
@@ -36,7 +36,8 @@ class Fold(QWidget):
         self.heading.setText(title.replace("&", "&&"))
         self.heading.setCheckable(True)
         self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.heading.setStyleSheet(f"QToolButton {{ border: none; font-weight: {600 if bold else 400}; }}")
+        self._style = f"QToolButton {{ border: none; font-weight: {600 if bold else 400}; }}"
+        self.heading.setStyleSheet(self._style)
         self.heading.toggled.connect(self._show_content)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 4 if bold else 0, 0, 0)
@@ -45,6 +46,11 @@ class Fold(QWidget):
         column.addWidget(content)
         self.heading.setChecked(is_open)
         self._show_content(is_open)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.PaletteChange:  # a style sheet keeps the palette that it met
+            self.heading.setStyleSheet(self._style)
 
     def _show_content(self, shown: bool) -> None:
         self.heading.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)

@@ -49,7 +49,7 @@ class SettingsForm(QWidget, Generic[S]):
         except ValidationError as error:
             for problem in reversed(error.errors()):
                 editor = self._root.locate(problem["loc"])
-                editor.mark("needs a value" if problem["input"] is None else reason(problem))
+                editor.mark(reason(problem))
                 _unfold(editor)
             raise InputError(explain(error)) from None
 

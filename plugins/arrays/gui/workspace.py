@@ -21,6 +21,7 @@ from femtolab.plugins.arrays.gui.panel import ArraysPanel, StatisticsTable
 from femtolab.plugins.arrays.pictures import Picture
 from femtolab.plugins.arrays.stored import StoredArray
 from femtolab.plugins.arrays.view import View
+from femtolab.settings import workspace_named_in
 
 STATE_VERSION = 1
 #: A picture that needs more than this is read as a job, with progress and cancel.
@@ -86,8 +87,13 @@ class ArraysWorkspace(Workspace):
         return self._selecting.busy or self._drawing.busy or self._is_running("picture")
 
     def open(self, path: Path) -> None:
-        self._open(path, None)
-        self._unapplied = {}
+        if workspace_named_in(path) is None:
+            self._open(path, None)
+            self._unapplied = {}
+        elif self.array is None:
+            raise InputError(f"{path.name} says how to view an array. Open the array first.")
+        else:
+            self.set_view(View.from_toml(path))
 
     def select(self, name: str) -> None:
         if self.path is not None:

@@ -1,7 +1,6 @@
 import signal
 import tomllib
 from importlib.metadata import EntryPoint
-from pathlib import Path
 
 import pytest
 from PySide6.QtCore import Qt
@@ -211,24 +210,16 @@ def test_closing_in_mid_run_ends_the_job(qtbot, window, button):
 
 
 @pytest.fixture
-def application(femtolab_process, tmp_path, monkeypatch):
-    """The real program, with the toy plugin installed and counting to a limit."""
-    package = tmp_path / "toy-1.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Name: toy\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(f"[femtolab]\ntoy = {TOY}\n")
-    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{Path(__file__).parents[3]}")
-    monkeypatch.setenv("TOY_RUNS_AT_ONCE", "1")
-
+def count_to(application):
     def start(limit):
         Session(workspaces={"first": {"settings": {"limit": limit}}}).save(last_session_path())
-        return femtolab_process()
+        return application()
 
     return start
 
 
-def test_the_program_quits_cleanly_on_ctrl_c_in_mid_run(application):
-    process = application(10**9)
+def test_the_program_quits_cleanly_on_ctrl_c_in_mid_run(count_to):
+    process = count_to(10**9)
     assert process.stdout.readline() == "counting\n"
     process.send_signal(signal.SIGINT)
     output, errors = process.communicate(timeout=60)
@@ -237,8 +228,8 @@ def test_the_program_quits_cleanly_on_ctrl_c_in_mid_run(application):
     assert Session.load(last_session_path()).current == "first"
 
 
-def test_the_program_shows_an_exception_from_drawing_and_lives_on(application):
-    process = application(19)
+def test_the_program_shows_an_exception_from_drawing_and_lives_on(count_to):
+    process = count_to(19)
     assert [process.stdout.readline() for _ in range(2)] == ["tidied\n", "banner KeyError: 'undrawable'\n"]
     process.terminate()
     assert process.wait(60) == 0

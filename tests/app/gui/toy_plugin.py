@@ -61,6 +61,16 @@ class Counter(Workspace):
             raise InputError(f"{path.name} is damaged.")
         self.opened.append(path)
 
+    def files(self):
+        return self.opened
+
+    def save_state(self):
+        return super().save_state() | {"opened": list(map(str, self.opened))}
+
+    def restore_state(self, state):
+        super().restore_state(state)
+        self.opened = list(map(Path, state.get("opened", [])))
+
     def device_changed(self):
         self.devices.append(self.workbench.device)
 
