@@ -61,7 +61,7 @@ def time_radis(lines: LineList, ours: Spectrum, seconds: float) -> str:
     window = TYPICAL.window
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder) / "lines.par"
-        path.write_text(par_text(lines, molecule=2))
+        path.write_text(par_text(synthetic_lines(100), molecule=2))
         with contextlib.redirect_stdout(io.StringIO()):
             factory = SpectrumFactory(
                 window.start,
@@ -76,6 +76,13 @@ def time_radis(lines: LineList, ours: Spectrum, seconds: float) -> str:
                 warnings={"HighTemperatureWarning": "ignore"},
             )
             factory.load_databank(path=str(path), format="hitran", db_use_cached=False)
+            # RADIS takes minutes to parse a million rows, so they go straight into its table.
+            air, own = lines.broadeners["air"], lines.broadeners["self"]
+            columns = {"wav": lines.wavenumber, "int": lines.intensity, "El": lines.lower_energy}
+            columns |= {"airbrd": air.width, "selbrd": own.width, "Tdpair": air.exponent, "Pshft": air.shift}
+            table = factory.df0.iloc[np.zeros(len(lines), int)].reset_index(drop=True)
+            floats = {name: column.astype(float) for name, column in columns.items()}
+            factory.df0 = table.assign(iso=lines.isotopologue.astype(int), **floats)
             spent = median_time(factory.eq_spectrum, seconds, 10)
             theirs = np.interp(
                 ours.wavenumber, *factory.eq_spectrum(TYPICAL.temperature).get("abscoeff", "cm-1")
