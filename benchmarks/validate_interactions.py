@@ -93,24 +93,28 @@ def errors(particles, interactions, plan, device, folder):
 
 
 def time_typed_potentials(device):
-    """Runs take turns, so that a change in the machine's load touches both alike."""
-    cells = 20 if device.kind == "gpu" else 10
+    """Runs take turns. On a CPU, one core's time is counted, which other load on the machine leaves alone."""
+    on_cpu = device.kind == "cpu"
+    clock = time.process_time if on_cpu else time.perf_counter
+    plan = md.ComputePlan(work_groups=1 if on_cpu else None)
+    cells = 10 if on_cpu else 20
     particles = md.Configuration.from_lattice("fcc", (cells,) * 3, 0.8442, temperature=1.44)
     typed = md.Formula(
         formula="4 * epsilon * ((sigma/r)^12 - (sigma/r)^6)", parameters={"sigma": 1, "epsilon": 1}
     )
-    run = md.Run(timeblocks=16, steps_per_timeblock=2000 if device.kind == "gpu" else 200)
+    run = md.Run(timeblocks=16, steps_per_timeblock=200 if on_cpu else 2000)
     potentials = {"built-in Lennard-Jones": md.LennardJones(), "typed Lennard-Jones": typed}
     simulations = {
-        name: md.Simulation(particles, [p], md.NVE(), run, device=device) for name, p in potentials.items()
+        name: md.Simulation(particles, [p], md.NVE(), run, plan=plan, device=device)
+        for name, p in potentials.items()
     }
     blocks = {name: simulation.run_timeblocks() for name, simulation in simulations.items()}
     rates = {name: [] for name in blocks}
     for _ in range(run.timeblocks):
         for name, block in blocks.items():
-            started = time.perf_counter()
+            started = clock()
             next(block)
-            rates[name].append(run.steps_per_timeblock / (time.perf_counter() - started))
+            rates[name].append(run.steps_per_timeblock / (clock() - started))
     energies = [simulation.status()["potential_energy"] for simulation in simulations.values()]
     assert abs(energies[0] / energies[1] - 1) < 0.01, energies
     for name, values in rates.items():

@@ -43,7 +43,7 @@ def read_tables(path: Path) -> tuple[dict[str, Table], int]:
 
 
 def _numbers(text: str) -> list[float] | None:
-    text = text.replace('"', "")
+    text = text.replace('"', "").replace("−", "-")
     # Beside another separator, a comma is a decimal sign.
     if ";" in text or re.search(r"\d,\d\S*\s+[-+\d]", text):
         text = text.replace(",", ".")
@@ -65,8 +65,14 @@ def _columns(lines: list[tuple[int, str]], widths: tuple[int, ...], meaning: str
     return np.array(rows).T
 
 
+def _is_row(text: str) -> bool:
+    """Mostly numbers. A first row with one bad cell must not pass for a title."""
+    numeric = [_numbers(word) is not None for word in re.split(r"[\s,;]+", text)]
+    return sum(numeric) > max(1, len(numeric) / 2)
+
+
 def _plain(lines: list[tuple[int, str]]) -> Table:
-    first = next((at for at, (_, text) in enumerate(lines) if len(_numbers(text) or ()) > 1), 0)
+    first = next((at for at, (_, text) in enumerate(lines) if _is_row(text)), 0)
     columns = _columns(lines[first:], (2, 3), "the distance, the energy and, in all rows or none, the force")
     return _checked(columns[0], columns[1], columns[2] if len(columns) == 3 else None)
 

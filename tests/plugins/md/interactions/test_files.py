@@ -62,6 +62,7 @@ def test_a_table_can_be_gzipped_and_shifted(tmp_path):
         ("", {}, "at least 4 rows"),
         (text(ROWS) + "2.6 0.1\n", {}, "line 342 should hold"),
         ("0 inf inf\n" + text(ROWS), {}, "line 1 has a value that is not finite"),
+        ("r u f\n0.7 n/a 1\n" + text(ROWS), {}, "line 2 should hold"),
         (text(ROWS) + text(ROWS), {}, "must all differ"),
         (text(ROWS * [1, 1, -1]), {}, "Check their sign"),
         (text(ROWS), {"cutoff": 3}, "goes from 0.8 to 2.5"),

@@ -42,7 +42,7 @@ def molecular(dimensions):
 @pytest.mark.parametrize(
     ("plan", "precision", "dimensions", "tilt"),
     [
-        pytest.param(GPU, "single", 3, 1, marks=pytest.mark.kernels, id="gpu-single-3d-tilted"),
+        pytest.param(GPU, "single", 3, 1, id="gpu-single-3d-tilted"),
         pytest.param(CPU.replace(rebuild="all_pairs"), "double", 2, 0, id="cpu-double-2d"),
     ],
 )
@@ -114,6 +114,7 @@ def test_polydisperse_tables_resume_exactly_and_stop_below_their_first_row(tmp_p
         simulate(start, [table], CPU)
 
 
+@pytest.mark.kernels
 def test_chains_in_shear_flow_keep_their_bonds_as_the_box_flips():
     start = cases.melt(types=1)
     start.topology = md.Topology(start.topology.bonds)
