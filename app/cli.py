@@ -1,5 +1,6 @@
 """The `femtolab` command: the window, the host's own commands and those of the plugins."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -71,6 +72,7 @@ def _build(registry: PluginRegistry) -> typer.Typer:
         """Open the window. The word `window` may be left out."""
         for file in files or ():
             file.stat()
+        gc.disable()  # the window collects garbage itself, and starts a tenth sooner without the collector
         try:
             from femtolab.gui.application import run_window
         except ImportError as error:
