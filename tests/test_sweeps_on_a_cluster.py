@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -86,6 +87,7 @@ def test_a_kernel_is_tuned_with_its_included_file(dask, tmp_path, femtolab, devi
     assert "needs no cluster" in femtolab(*replay, "--scheduler", dask.address).stderr
 
 
+@pytest.mark.skipif(not find_spec("PySide6"), reason="Qt is not installed")
 def test_a_workload_is_tuned_from_the_window(dask, qtbot, window):
     from tests.app.gui.actions import press, type_into
 

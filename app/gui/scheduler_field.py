@@ -11,7 +11,8 @@ class SchedulerField(QWidget):
     def __init__(self) -> None:
         super().__init__(toolTip="A Dask scheduler, as tcp://HOST:8786 or its scheduler file")
         self.line = QLineEdit(placeholderText="None: run on this machine", clearButtonEnabled=True)
-        self.label = QLabel("Cluster", minimumWidth=_LABEL_WIDTH)
+        self.label = QLabel("Cluster")
+        self.label.setMinimumWidth(_LABEL_WIDTH)
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 0, 0, 0)
         row.addWidget(self.label)

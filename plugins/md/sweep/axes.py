@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from pydantic import field_validator, model_validator
@@ -51,7 +51,7 @@ class Range(Settings):
         return [int(number) for number in numbers] if all(n.is_integer() for n in numbers) else [*numbers]
 
 
-def is_range(value: object) -> bool:
+def is_range(value: object) -> TypeGuard[Mapping[str, Any]]:
     """A table with only a start and an end is a ramp, which is one value."""
     return isinstance(value, Mapping) and any(str(key).lower() in ("count", "step") for key in value)
 

@@ -34,8 +34,10 @@ def sweep(
         counts = {"done": len(points) - failed, "failed": failed, "skipped": skipped}
         print_json(counts | {"points": [point.to_dict() for point in points]})
     else:
-        reused = f", {skipped:,} of them earlier" if skipped else ""
-        print(f"{results}\n{len(points) - failed:,} points are done{reused}. All means: {output / MEANS}")
+        reused = f", {skipped:,} earlier" if skipped else ""
+        print(
+            f"{results}\nDone: {len(points) - failed:,} of {len(points):,}{reused}. All means: {output / MEANS}"
+        )
     if failed:
         print(f"{failed:,} of {len(points):,} points failed. --resume tries them again.", file=sys.stderr)
         raise typer.Exit(1)

@@ -96,7 +96,8 @@ class MeansView(QWidget):
         self.quantity_box.setToolTip("Error bars are one standard error, from block averages")
         self.quantity_box.activated.connect(self._choose)
         self.against_box.activated.connect(self._choose)
-        self.save_button = QPushButton("Save all means…", toolTip="A CSV file with a row for each point")
+        self.save_button = QPushButton("Save all means…")
+        self.save_button.setToolTip("A CSV file with a row for each point")
         self.save_button.clicked.connect(self._save)
         self.remark = theme.plain_label(wrap=False)
         self.plot = ErrorPlot()
@@ -142,7 +143,7 @@ class MeansView(QWidget):
         _fill(self.quantity_box, drawing.quantities, drawing.quantity)
         self.plot.relabel(*drawing.labels)
         self.plot.show_curves(
-            drawing.curves, "" if drawing.curves else "Press Run. Each point appears here as it ends."
+            drawing.curves, "" if drawing.curves else "Each point of a running sweep appears here as it ends."
         )
         count = len(drawing.curves)
         self.remark.setText(f"{_MOST_CURVES} of {count:,} curves" * (count > _MOST_CURVES))

@@ -55,10 +55,13 @@ class SweepPanel(SettingsPanel[SweepSettings]):
         self.folder_line.setToolTip(
             "The folder for the results. Points that it already has are not run again"
         )
-        self.browse = QToolButton(text="…")
+        self.browse = QToolButton()
+        self.browse.setText("…")
         self.browse.clicked.connect(self._browse)
+        label = QLabel("Folder")
+        label.setMinimumWidth(self.scheduler.label.minimumWidth())
         row = QHBoxLayout()
-        row.addWidget(QLabel("Folder", minimumWidth=self.scheduler.label.minimumWidth()))
+        row.addWidget(label)
         row.addWidget(self.folder_line, 1)
         row.addWidget(self.browse)
         self._footer = QWidget()

@@ -74,7 +74,8 @@ class PointTable(QTableView):
     opened = Signal(object)
 
     def __init__(self) -> None:
-        super().__init__(selectionBehavior=QTableView.SelectionBehavior.SelectRows, wordWrap=False)
+        super().__init__(wordWrap=False)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self._model = _Points()
         self.setModel(self._model)
         self.setItemDelegate(_Bars(self))

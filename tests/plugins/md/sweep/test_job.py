@@ -53,7 +53,7 @@ def test_the_command_survives_a_failure_resumes_and_replaces(tmp_path, femtolab)
 
     (out / "points" / "notes.txt").write_text("mine")
     replaced = sweep("integrator.dt = [0.005]\ntrajectories = false", "--force")
-    assert "1 points are done." in replaced.stdout and "±" in replaced.stdout
+    assert "Done: 1 of 1." in replaced.stdout and "±" in replaced.stdout
     assert sorted(file.suffix for file in (out / "points").iterdir()) == [".json", ".txt"]
 
 
