@@ -10,6 +10,8 @@ import typer
 from femtolab.errors import InputError
 from femtolab.jobs import progress_of
 
+__all__ = ["DeviceOption", "ForceOption", "JsonOption", "check_output", "print_json", "with_progress"]
+
 T = TypeVar("T")
 
 DeviceOption = Annotated[

@@ -1,5 +1,7 @@
 """Errors whose text is written for the user."""
 
+__all__ = ["BuildError", "DeviceError", "FemtolabError", "InputError"]
+
 
 class FemtolabError(Exception):
     """A failure with a known cause. The window and the command line show its text and no traceback."""

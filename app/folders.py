@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+__all__ = ["cache_folder", "data_folder", "replacing"]
+
 
 def cache_folder(name: str) -> Path:
     """A folder for what can be made again, such as built programs."""

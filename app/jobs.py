@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+__all__ = ["Progress", "finish"]
+
 T = TypeVar("T")
 
 

@@ -18,6 +18,8 @@ from femtolab.errors import InputError
 from femtolab.gui import theme
 from femtolab.tables import write_csv
 
+__all__ = ["LivePlot", "ask_save_path"]
+
 _LONG_CURVE = 5000
 
 

@@ -10,6 +10,8 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from femtolab.errors import describe, is_expected
 from femtolab.jobs import Job, Progress, progress_of
 
+__all__ = ["JobRunner", "NewestRequest"]
+
 log = logging.getLogger(__name__)
 
 _CLOSE_SECONDS = 10.0

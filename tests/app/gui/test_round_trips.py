@@ -106,7 +106,9 @@ def test_a_session_of_every_workspace_reopens_after_its_folder_has_moved(start, 
     user.window.addDockWidget(Qt.DockWidgetArea.TopDockWidgetArea, dynamics.plots["Pressure"].parent())
     user.settle()
     saved = Session.load(user.save("save_session", folder / "all.femtolab"))
-    assert saved.workspaces.keys() == {offer.name for offer in PluginRegistry().collect("femtolab_workspaces")}
+    assert saved.workspaces.keys() == {
+        offer.name for offer in PluginRegistry().collect("femtolab_workspaces")
+    }
     assert all(saved.files.values())
     user.window.close()
 
@@ -115,7 +117,9 @@ def test_a_session_of_every_workspace_reopens_after_its_folder_has_moved(start, 
     dynamics = user.open(moved / "all.femtolab")
     assert (dynamics.view.shown.index, dynamics.view.shown.shot.camera) == (11, Camera(azimuth=10, zoom=2))
     assert not user.window.findChild(QDockWidget, "md/Potential").isVisible()
-    assert user.window.dockWidgetArea(dynamics.plots["Pressure"].parent()) == Qt.DockWidgetArea.TopDockWidgetArea
+    assert (
+        user.window.dockWidgetArea(dynamics.plots["Pressure"].parent()) == Qt.DockWidgetArea.TopDockWidgetArea
+    )
     expected = json.loads(json.dumps(saved.workspaces).replace(str(folder), str(moved)))
     for name, state in expected.items():
         user.window.show_workspace(name)
@@ -179,7 +183,9 @@ def test_sweep(start, folder):
 
 def test_spectra(start, folder):
     user = start()
-    spectra.Calculation(window=spectra.Window(start=2140, stop=2150), pressure=2).write_toml(folder / "co.toml")
+    spectra.Calculation(window=spectra.Window(start=2140, stop=2150), pressure=2).write_toml(
+        folder / "co.toml"
+    )
     user.open(folder / "co.toml")
     shown = reopened(user, retype(user, "temperature", "500")).spectrum
     assert shown.absorbance.max() > 0
