@@ -35,9 +35,8 @@ def sweep(
         print_json(counts | {"points": [point.to_dict() for point in points]})
     else:
         reused = f", {skipped:,} earlier" if skipped else ""
-        print(
-            f"{results}\nDone: {len(points) - failed:,} of {len(points):,}{reused}. All means: {output / MEANS}"
-        )
+        print(results)
+        print(f"Done: {len(points) - failed:,} of {len(points):,}{reused}. All means: {output / MEANS}")
     if failed:
         print(f"{failed:,} of {len(points):,} points failed. --resume tries them again.", file=sys.stderr)
         raise typer.Exit(1)
