@@ -55,6 +55,8 @@ def resume(
             print(
                 f"All {simulation.timeblocks} blocks are finished. Add more with --extend.", file=sys.stderr
             )
+            if not as_json:
+                return
         _drive(simulation, file, as_json)
 
 

@@ -1,5 +1,6 @@
 """The one description of a run: the run file, the panel's form and the record in the trajectory."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, field_validator, model_validator
 
 from femtolab.plugins.md.actions.catalogue import AnyAction
 from femtolab.plugins.md.configuration import Configuration
@@ -21,13 +22,17 @@ from femtolab.plugins.md.schedules import PositiveVarying, Varying, initial
 from femtolab.plugins.md.start import Start
 from femtolab.settings import Settings, setting
 
+log = logging.getLogger(__name__)
+
 _MAX_BLOCKS = 10**9
 _MAX_STEPS_PER_BLOCK = 2**33
 _MAX_ENTRIES = 16
 
 
 class Run(Settings):
-    timeblocks: int = setting(10, help="How many blocks to run", ge=1, le=_MAX_BLOCKS)
+    timeblocks: int = setting(
+        10, help="How many blocks to run; with stages, in each that does not say", ge=1, le=_MAX_BLOCKS
+    )
     steps_per_timeblock: int = setting(
         1000,
         label="Steps per block",
@@ -127,6 +132,18 @@ class RunSettings(Settings):
     plan: ComputePlan = setting(
         ComputePlan(), label="Compute plan", help="How the work is laid on the device", advanced=True
     )
+
+    @field_validator("integrator", mode="before")
+    @classmethod
+    def _drop_idle_temperature(cls, given: Any) -> Any:
+        """Changing only the kind of a thermostat's table is the usual way to an NVE run."""
+        if not isinstance(given, Mapping):
+            return given
+        lowered = {str(key).lower(): value for key, value in given.items()}
+        if str(lowered.get("kind")).lower() != "nve" or "temperature" not in lowered:
+            return given
+        log.warning("NVE has no thermostat, so its temperature is ignored. [system] sets the initial one.")
+        return {key: value for key, value in given.items() if str(key).lower() != "temperature"}
 
     @model_validator(mode="after")
     def _check_sizes_matter(self) -> Self:

@@ -121,6 +121,21 @@ def test_a_bad_run_file_gets_one_clear_message(femtolab, run_file, tmp_path, old
     assert not (tmp_path / "out.h5").exists()
 
 
+def test_a_thermostats_run_file_becomes_nve_by_its_kind_alone(run_file, caplog):
+    run_file.write_text(RUN_FILE.replace('"nvt"', '"NVE"'))
+    settings = md.RunSettings.from_toml(run_file)
+    assert (settings.integrator, settings.system.temperature) == (md.NVE(dt=0.005), 1.44)
+    assert "temperature is ignored" in caplog.text
+
+
+def test_resuming_a_finished_run_says_so_and_prints_no_empty_table(femtolab, run_file, tmp_path):
+    femtolab("md", "run", run_file, "-o", tmp_path / "out.h5")
+    done = femtolab("md", "resume", tmp_path / "out.h5")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "--extend" in done.stderr
+    assert json.loads(femtolab("md", "resume", tmp_path / "out.h5", "--json").stdout)["steps"] == 144
+
+
 def test_line_ends_letter_case_and_blank_lines_do_not_matter(run_file, tmp_path):
     typed = "\ufeff" + RUN_FILE.upper().replace("FALSE", "false").replace("\n", "\r\n\r\n")
     (tmp_path / "typed.toml").write_bytes(typed.encode())
