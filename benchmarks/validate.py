@@ -31,7 +31,12 @@ NIST = {
     (0.90, 0.860): (-5.9753, 1.5781),
     (0.90, 0.900): (-6.1773, 2.5848),
 }
-NIST_ERRORS = 4.55e-4, 1.77e-3  # of the first state, and taken for all
+#: NIST's errors, for the states where they are at hand. The first, the smallest, stand for the rest.
+NIST_ERRORS = {
+    (0.85, 0.776): (4.55e-4, 1.77e-3),
+    (0.85, 0.780): (7.26e-4, 3.18e-3),
+    (0.85, 0.900): (5.27e-3, 2.72e-2),
+}
 NIST_POTENTIAL = md.LennardJones(cutoff=3.0, shift="none", tail_correction=True)
 
 #: RUMD's results for the 80:20 mixture at density 1.2.
@@ -145,11 +150,10 @@ class Laboratory:
             means = self.block_means(
                 self.simulation(liquid, NIST_POTENTIAL, thermostat, BLOCKS, self.steps(11_000))
             )
+            errors = NIST_ERRORS.get((temperature, density), NIST_ERRORS[0.85, 0.776])
             state = f"NVT, T {temperature}, ρ {density}"
-            yield Check(
-                f"{state}: U/N", *mean_and_error(means["potential_energy"] / 500), energy, NIST_ERRORS[0]
-            )
-            yield Check(f"{state}: P", *mean_and_error(means["pressure"]), pressure, NIST_ERRORS[1])
+            yield Check(f"{state}: U/N", *mean_and_error(means["potential_energy"] / 500), energy, errors[0])
+            yield Check(f"{state}: P", *mean_and_error(means["pressure"]), pressure, errors[1])
 
     def npt(self) -> Iterator[Check]:
         """Every run starts from one liquid, at a density that none of them should end at."""

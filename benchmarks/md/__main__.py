@@ -80,10 +80,13 @@ def measure(case: Case, start: md.Configuration, device: Device, folder: Path, o
         print(f"  tuned plan: {tuned.plan.to_dict()}", file=sys.stderr)
         rates["tuned"] = tuned.steps_per_second
     if case.kind == "ka":
-        for name, output in (("default saving", folder / "femtolab.h5"), ("no saving", None)):
-            rates[name] = own.time_whole_run(
-                case, start, device, None, output, save=md.Save()
-            ).steps_per_second
+        outputs = {"default saving": folder / "femtolab.h5", "no saving": None}
+        turns = [
+            [own.time_whole_run(case, start, device, None, path, save=md.Save()) for path in outputs.values()]
+            for _ in range(3)
+        ]
+        for name, timings in zip(outputs, zip(*turns, strict=True), strict=True):
+            rates[name] = statistics.median(timing.steps_per_second for timing in timings)
     return rates
 
 

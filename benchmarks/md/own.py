@@ -64,7 +64,7 @@ def time_whole_run(
     **options,
 ) -> Timing:
     """From the first step until the file is complete and closed, in blocks of 4,096 steps."""
-    blocks = max(2, int((1.6e9 if device.is_gpu else 2e7) / 4096 / (case.particles + 20000)))
+    blocks = max(2, int((4.5e9 if device.is_gpu else 2e7) / 4096 / (case.particles + 20000)))
     run = md.Run(timeblocks=blocks, steps_per_timeblock=4096)
     simulation = simulation_of(case, start, device, run, plan=plan, output=output, force=True, **options)
     started = time.perf_counter()
