@@ -3,7 +3,8 @@
 import copy
 import math
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -146,14 +147,27 @@ class Configuration:
         box, topology = copy.deepcopy((self.box, self.topology))
         return Configuration(box=box, type_names=self.type_names, topology=topology, **arrays)
 
+    def assign(self, other: "Configuration") -> None:
+        """Become a copy of `other`. Arrays stay the same objects where their shape and type allow it."""
+        for name, value in vars(other.copy()).items():
+            own = getattr(self, name)
+            are_arrays = isinstance(own, np.ndarray) and isinstance(value, np.ndarray)
+            if are_arrays and (own.shape, own.dtype, own.flags.writeable) == (value.shape, value.dtype, True):
+                own[...] = value
+            elif name != "topology" or not _all_equal(vars(own).values(), vars(value).values()):
+                setattr(self, name, value)
+
     def equals(self, other: "Configuration") -> bool:
-        parts = [(getattr(self, name), getattr(other, name)) for name in _ARRAYS]
-        parts += zip(vars(self.topology).values(), vars(other.topology).values(), strict=True)
-        parts += [
-            (getattr(self.box, "matrix", self.box), other.box.matrix),
-            (self.type_names, other.type_names),
+        return _all_equal(self._parts(), other._parts())
+
+    def _parts(self) -> list[Any]:
+        arrays = (getattr(self, name) for name in _ARRAYS)
+        return [
+            *arrays,
+            *vars(self.topology).values(),
+            getattr(self.box, "matrix", self.box),
+            self.type_names,
         ]
-        return all(np.array_equal(own, others) for own, others in parts)
 
     def type_index(self, name: str) -> int:
         for spelling in (self.type_names, [known.casefold() for known in self.type_names]):
@@ -221,6 +235,10 @@ class Configuration:
             raise InputError(
                 "This box is not periodic along every axis, and the engine takes only those that are."
             )
+
+
+def _all_equal(first: Iterable[Any], second: Iterable[Any]) -> bool:
+    return all(np.array_equal(*pair) for pair in zip(first, second, strict=True))
 
 
 def _filled(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: type) -> NDArray:

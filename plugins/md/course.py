@@ -1,24 +1,28 @@
 """Where a run is: its stage, block, clock, kernel and file. `Simulation` is the face of this."""
 
+import copy
 import logging
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from femtolab.compute import Device
+from femtolab.errors import InputError
+from femtolab.plugins.md.actions.base import RuntimeAction
 from femtolab.plugins.md.configuration import Configuration
+from femtolab.plugins.md.engine.buffers import Checkpoint
 from femtolab.plugins.md.engine.piece import System
 from femtolab.plugins.md.engine.plan import ComputePlan
 from femtolab.plugins.md.engine.state import State, box_matrices, check_box
 from femtolab.plugins.md.engine.stepper import BlockSpec, Harvest, Stepper
 from femtolab.plugins.md.frame import Frame
 from femtolab.plugins.md.integrators.base import Integrator
-from femtolab.plugins.md.protocol import Protocol
+from femtolab.plugins.md.protocol import Leg, Protocol
 from femtolab.plugins.md.recorder import BlockEnd, FrameBatch, state_in
-from femtolab.plugins.md.recording import Recording, custom_parts
+from femtolab.plugins.md.recording import Recording, actions_in_file_order, custom_parts, describe
 from femtolab.plugins.md.reports import RunningMoments, Scalars
 from femtolab.plugins.md.trajectory.writer import TrajectoryWriter
 from femtolab.plugins.md.tuning import remembered_plan
@@ -33,9 +37,14 @@ class Clock:
     step: int
     time: float
     dt: float
+    lag: float = 0.0  #: the time since the stage began, less its steps so far times `dt`
 
     def at(self, steps: Any) -> Any:
         return self.time + (steps - self.step) * self.dt
+
+    def continued(self, step: int, dt: float, steps_into_stage: int) -> "Clock":
+        lag = self.lag + steps_into_stage * (self.dt - dt) if steps_into_stage else 0.0
+        return replace(self, lag=lag) if dt == self.dt else Clock(step, self.at(step), dt, lag)
 
 
 class Course:
@@ -51,9 +60,14 @@ class Course:
         self.clock = Clock(0, 0.0, self.integrator.dt)
         self.moments = RunningMoments()
         self.recording: Recording | None = None
-        self.between_blocks = True
+        self.awaits_restart = False  #: a block has ended, and `save_restart` has yet to follow
+        self._block_start: tuple[Checkpoint, RunningMoments] | None = None
         self._present: dict[str, float] | None = None
         self._first_row: Scalars | None = None
+        self._start_was_edited = False
+        # These go to the file with the next restart, so that a dropped block does not take them with it.
+        self._events: list[dict[str, Any]] = []
+        self._new_metadata: dict[str, Any] = {}
 
     @classmethod
     def begin(
@@ -70,11 +84,11 @@ class Course:
                 foreseen = replace(state, box=state.box * stretch)
                 check_box(foreseen, system.dimensions, system.cutoff, system.sheared)
         if plan == ComputePlan():
-            plan = remembered_plan(device, systems[-1], protocol.real)
+            plan = remembered_plan(device, systems, protocol.real)
         if plan.rebuild is None and any(system.sheared for system in systems):
             plan = plan.replace(rebuild="cells")
-        course._set_up(systems[0], state, plan)
-        course._first_row = course._scalars(course._stepper.look(with_frame=False))
+        course._use(Stepper(device, systems[0], plan, state))
+        course.observables()  # refuses particles that overlap
         return course
 
     @classmethod
@@ -99,16 +113,17 @@ class Course:
                 "This run began on another device or driver. It goes on correctly, but not bit for bit."
             )
             plan = ComputePlan(rebuild="cells" if writer.metadata["room"]["tilted"] else None)
-        course._set_up(protocol.system(particles, course.leg, integrator), state, plan)
-        course._attach(Recording(writer, protocol, particles))
-        course._enter_stage()
+        course._use(Stepper(device, protocol.system(particles, course.leg, integrator), plan, state))
+        recording = Recording(writer, protocol, particles)
+        course.moments = RunningMoments.from_table(recording.observables, writer.restart.arrays["moments"])
+        course._attach(recording)
         return course
 
     def _systems_of_all_stages(self) -> list[System]:
         return [self.protocol.system(self.particles, leg, leg.integrator) for leg in self.protocol.legs]
 
-    def _set_up(self, system: System, state: State, plan: ComputePlan) -> None:
-        self._stepper = Stepper(self.device, system, plan, state)
+    def _use(self, stepper: Stepper) -> None:
+        self._stepper = stepper
         self.plan = self._stepper.machine.geometry.as_plan()
         self._present = None
         self._stepper.begin_block(self._block())
@@ -116,7 +131,11 @@ class Course:
     def _block(self) -> BlockSpec:
         leg, save, first = self.leg, self.protocol.save, self._stepper.step
         spec = first, first + leg.steps_per_timeblock, self.integrator.dt, leg.first_step, leg.steps
-        return BlockSpec(*spec, save.scalars_every, save.offsets)
+        return BlockSpec(*spec, save.scalars_every, save.offsets, self.clock.lag)
+
+    @property
+    def between_blocks(self) -> bool:
+        return self._block_start is None
 
     @property
     def step(self) -> int:
@@ -138,10 +157,15 @@ class Course:
 
     def begin_block(self) -> None:
         self._open_recording()
-        if self.finished_blocks == self.leg.first_block:
-            self.moments = RunningMoments()
+        self.enter_stage()  # one that was refused at the last block's end must not be skipped
+        if self.step == 0:
+            self._first_row = self._scalars(self._stepper.look(with_frame=False))
+            if self._start_was_edited:
+                self._record_start_again()
+        self._block_start = self._stepper.checkpoint, self.moments
+        is_first = self.finished_blocks == self.leg.first_block
+        self.moments = RunningMoments() if is_first else copy.deepcopy(self.moments)
         self._stepper.begin_block(self._block())
-        self.between_blocks = False
 
     def advance(self, seconds: float, most_steps: int | None) -> tuple[Scalars, Callable[[], list[Frame]]]:
         """Gives the new rows, and a function that fetches the new frames."""
@@ -153,21 +177,22 @@ class Course:
             scalars, self._first_row = Scalars.join([self._first_row, scalars]), None
         self.moments.add(scalars)
         if self._stepper.at_block_end:
-            self.finished_blocks += 1
-            self.between_blocks = True
             self._present = {name: float(column[-1]) for name, column in harvest.observables.items()}
-            self._enter_stage()
+            self.finished_blocks += 1
+            self._block_start, self.awaits_restart = None, True
         return scalars, frames
 
-    def _enter_stage(self) -> None:
+    def enter_stage(self) -> None:
         leg = self.protocol.leg_of(self.finished_blocks)
         if leg is not self.leg:
-            self.leg = leg
-            self._log("stage", leg.name or leg.index)
-            self.change(None, leg.integrator, None)
+            self.change(integrator=leg.integrator, leg=leg)
 
     def change(
-        self, particles: Configuration | None, integrator: Integrator | None, plan: ComputePlan | None
+        self,
+        particles: Configuration | None = None,
+        integrator: Integrator | None = None,
+        plan: ComputePlan | None = None,
+        leg: Leg | None = None,
     ) -> None:
         """Set the kernel up anew, between blocks. If the change is refused, nothing has changed."""
         state, edited = self._stepper.checkpoint.download(), particles is not None
@@ -178,48 +203,59 @@ class Course:
             memory = state.memory if len(particles) == len(self.particles) else None
             new = State.of(particles, self.protocol.units, self.protocol.real, state.step)
             state = replace(new, memory=memory, values=state.values)
-        chosen = integrator or self.integrator
-        if chosen.kind != self.integrator.kind:
+        integrator, leg = integrator or self.integrator, leg or self.leg
+        if integrator.kind != self.integrator.kind:
             state = replace(state, memory=None)
-        system = self.protocol.system(particles, self.leg, chosen)
+        system = self.protocol.system(particles, leg, integrator)
         if self.recording:
             self.recording.check_room(system)
-        before = self.integrator
-        try:
-            self.integrator = chosen
-            self._set_up(system, state, plan or self.plan)
-        except BaseException:
-            self.integrator = before
-            raise
-        self.particles = particles
-        if chosen.dt != self.clock.dt:
-            self.clock = Clock(self.step, self.time, chosen.dt)
+        stepper = Stepper(self.device, system, plan or self.plan, state)
+
+        if leg is not self.leg:
+            self._log("stage", leg.name or leg.index)
         if edited:
             self._log("configuration", "edited")
-        if chosen != before:
-            self._log("integrator", chosen.to_dict())
+            self._start_was_edited = state.step == 0
+        if integrator != self.integrator:
+            self._log("integrator", integrator.to_dict())
+        self.particles, self.integrator, self.leg = particles, integrator, leg
+        self.clock = self.clock.continued(state.step, integrator.dt, state.step - leg.first_step)
+        self._use(stepper)
         if plan is not None:
             self._log("plan", self.plan.to_dict())
-        if self.step == 0:
-            self._first_row = self._scalars(self._stepper.look(with_frame=False))
+
+    def add_actions(self, actions: Sequence[RuntimeAction]) -> None:
+        before = self.protocol.actions
+        self.protocol.actions = actions_in_file_order([*before, *actions])
+        try:
+            self.change()
+        except BaseException:
+            self.protocol.actions = before
+            raise
+        for action in actions:
+            self._log("action", type(action).__name__)
+        if self.recording:
+            settings = self.recording.writer.metadata["settings"] | describe(self.protocol)["settings"]
+            self._new_metadata["settings"] = settings
 
     def go_back_to_block_start(self) -> None:
-        if self.between_blocks:
+        if self._block_start is None:
             return
         if self.recording:
             self.recording.forget_unfinished_block()
-        self.between_blocks = True
-        self._set_up(self._stepper.composition.system, self._stepper.checkpoint.download(), self.plan)
+        checkpoint, self.moments = self._block_start
+        self._use(Stepper(self.device, self._stepper.composition.system, self.plan, checkpoint.download()))
+        self._block_start = None
 
     def extend(self, timeblocks: int) -> None:
+        if not timeblocks:
+            return
+        self._open_recording()
         self.protocol.timeblocks += timeblocks
-        if self.recording and timeblocks:
-            self._open_recording()
+        self._new_metadata["timeblocks"] = self.protocol.timeblocks
+        if self.recording and self.between_blocks and not self.awaits_restart:
+            self.save_restart()
             self.recording.drain()
-            self.recording.writer.update_metadata({"timeblocks": self.protocol.timeblocks})
-            if self.between_blocks:
-                self.save_restart()
-                self.recording.drain()
 
     # Looking
 
@@ -254,11 +290,22 @@ class Course:
 
     def start_recording(self, path: Path | None, settings: dict[str, Any]) -> None:
         metadata = {"settings": settings, "plan": self.plan.to_dict(), "device": self.device.describe()}
-        recording = Recording.create(path, self.protocol, self._systems_of_all_stages(), metadata)
+        self._record_start(Recording.create(path, self.protocol, self._systems_of_all_stages(), metadata))
+
+    def _record_start(self, recording: Recording) -> None:
         self._attach(recording)
         self._record(self._stepper.look(with_frame=True))
         self.save_restart()
         recording.drain()
+
+    def _record_start_again(self) -> None:
+        """Displacements are measured from the first frame, so it must be what the run started from."""
+        if self.recording:
+            writer, systems = self.recording.writer, self._systems_of_all_stages()
+            self._close_file()
+            self._events = [*writer.events, *self._events]
+            self._record_start(Recording.create(writer.path, self.protocol, systems, writer.metadata))
+        self._start_was_edited = False
 
     def _attach(self, recording: Recording) -> None:
         self.recording = recording
@@ -267,7 +314,14 @@ class Course:
     def _open_recording(self) -> None:
         """A finished run's file is closed, and is opened again if the run is extended."""
         if self.recording and not self._close_file.alive and (path := self.recording.writer.path):
-            self._attach(Recording(TrajectoryWriter.resume(path), self.protocol, self.particles))
+            writer = TrajectoryWriter.resume(path)
+            if writer.finished_blocks != self.finished_blocks:
+                writer.close()
+                raise InputError(
+                    f"{path} holds {writer.finished_blocks} blocks, and this simulation has finished "
+                    f"{self.finished_blocks}. Go on from the file, with Simulation.resume."
+                )
+            self._attach(Recording(writer, self.protocol, self.particles))
 
     def _record(self, harvest: Harvest) -> Scalars:
         scalars = self._scalars(harvest)
@@ -279,12 +333,12 @@ class Course:
 
     def _log(self, what: str, value: object) -> None:
         if self.recording:
-            self._open_recording()
-            self.recording.put(
+            self._events.append(
                 {"step": self.step, "block": self.finished_blocks, "change": what, "value": value}
             )
 
     def save_restart(self) -> None:
+        self._open_recording()
         if self.recording:
             record = {
                 "stage": self.leg.index,
@@ -292,16 +346,17 @@ class Course:
                 "plan": self.plan.to_dict(),
                 "device": self.device.fingerprint,
                 "clock": list(vars(self.clock).values()),
-                "custom": custom_parts(self.protocol, self.integrator),
+                **custom_parts(self.protocol, self.integrator),
             }
-            self.recording.put(
-                BlockEnd(self.finished_blocks, self._stepper.checkpoint, record, self.recording.arrays)
-            )
+            arrays = self.recording.arrays | {"moments": self.moments.as_table(self.recording.observables)}
+            restart = self._stepper.checkpoint, record, arrays
+            self.recording.put(BlockEnd(self.finished_blocks, *restart, self._events, self._new_metadata))
+        self._events, self._new_metadata, self.awaits_restart = [], {}, False
 
     def settle_recording(self) -> None:
         if self.recording:
             self.recording.drain()
-            if self.finished_blocks >= self.protocol.timeblocks:
+            if self.finished_blocks >= self.protocol.timeblocks and not self.awaits_restart:
                 self.close()
 
     def close(self) -> None:

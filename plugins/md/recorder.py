@@ -65,6 +65,8 @@ class BlockEnd:
     checkpoint: Checkpoint | None
     record: Mapping[str, Any]  #: what else a resumed run needs, as JSON
     arrays: Mapping[str, NDArray]  #: and as arrays; "memory" stands in while the state has none
+    events: Sequence[Mapping[str, Any]]  #: for the file's log
+    new_metadata: Mapping[str, Any]
 
     def restart(self) -> Restart:
         assert self.checkpoint is not None
@@ -82,7 +84,7 @@ def state_in(restart: Restart) -> State:
     return State(restart.state["step"], memory=memory, values=restart.state["values"], **arrays)
 
 
-Item = FrameBatch | Scalars | BlockEnd | dict[str, Any]  # a dictionary is an event for the file's log
+Item = FrameBatch | Scalars | BlockEnd
 
 
 class Recorder:
@@ -90,7 +92,7 @@ class Recorder:
 
     def __init__(self, writer: TrajectoryWriter, elements: Sequence[str], observables: Sequence[str]) -> None:
         self.writer = writer
-        self._elements, self._observables = elements, observables
+        self._elements, self.observables = elements, observables
         self._queue: queue.Queue[Item | None] = queue.Queue(maxsize=6)  # a slow disk holds the run back
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
@@ -147,7 +149,7 @@ class Recorder:
         if isinstance(item, FrameBatch):
             self._held_bytes += sum(array.nbytes for array in item.download(self._elements).values())
         elif isinstance(item, Scalars):
-            self._held_bytes += 8 * len(item) * len(self._observables) + 1000
+            self._held_bytes += 8 * len(item) * len(self.observables) + 1000
         elif isinstance(item, BlockEnd):
             for earlier in self._held:
                 if isinstance(earlier, BlockEnd):
@@ -167,10 +169,13 @@ class Recorder:
         for item in items:
             if isinstance(item, FrameBatch):
                 self.writer.append_frames(item.steps, item.times, item.edges, item.download(self._elements))
-            elif isinstance(item, dict):
-                self.writer.log(item)
+            elif isinstance(item, BlockEnd):
+                for event in item.events:
+                    self.writer.log(event)
+                if item.new_metadata:
+                    self.writer.update_metadata(item.new_metadata)
         if parts := [item for item in items if isinstance(item, Scalars)]:
             rows = Scalars.join(parts)
             self.writer.append_scalars(
-                rows.steps, rows.times, {name: rows.column(name) for name in self._observables}
+                rows.steps, rows.times, {name: rows.column(name) for name in self.observables}
             )

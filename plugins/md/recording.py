@@ -51,6 +51,10 @@ def in_file_order(interactions: Sequence[Interaction]) -> list[Interaction]:
     return sorted(interactions, key=lambda i: order.index(i.LISTED_AS) if is_built_in(i) else len(order))
 
 
+def actions_in_file_order(actions: Sequence[RuntimeAction]) -> list[RuntimeAction]:
+    return sorted(actions, key=lambda action: not is_built_in(action))
+
+
 def observable_names(system: System) -> list[str]:
     composition = Composition(system)
     return list(composition.observables(np.empty((0, 4 + len(composition.sums) + len(composition.reported)))))
@@ -120,9 +124,11 @@ def describe(protocol: Protocol) -> dict[str, Any]:
     return {"settings": settings, "seed": protocol.seed}
 
 
-def custom_parts(protocol: Protocol, integrator: Integrator) -> list[str]:
-    parts = [*protocol.interactions, integrator, *protocol.actions]
-    return [type(part).__name__ for part in parts if not is_built_in(part)]
+def custom_parts(protocol: Protocol, integrator: Integrator) -> dict[str, Any]:
+    """The classes that a script defined, and which of them the run's and the present integrator are."""
+    integrators = [None if is_built_in(i) else type(i).__name__ for i in (protocol.integrator, integrator)]
+    others = [type(p).__name__ for p in (*protocol.interactions, *protocol.actions) if not is_built_in(p)]
+    return {"custom": [*others, *dict.fromkeys(filter(None, integrators))], "custom_integrators": integrators}
 
 
 def read_protocol(writer: TrajectoryWriter, custom: Sequence[Custom]) -> tuple[Protocol, Integrator]:
@@ -135,12 +141,14 @@ def read_protocol(writer: TrajectoryWriter, custom: Sequence[Custom]) -> tuple[P
             "Resume it from Python, passing just those as `custom`."
         )
     stored = writer.metadata["settings"] | {"system": _STAND_IN_START}
-    own_integrator = next((part for part in custom if isinstance(part, Integrator)), None)
+    own = {type(part).__name__: part for part in custom if isinstance(part, Integrator)}
+    own_integrator, own_present = (own.get(name) for name in record["custom_integrators"])
     if own_integrator is not None:
         del stored["integrator"]
     settings = RunSettings.from_dict(stored, f"The settings in {writer.path}")
     try:
-        integrator = own_integrator or TypeAdapter(AnyIntegrator).validate_python(record["integrator"])
+        model: Any = type(own_present) if own_present else AnyIntegrator
+        integrator = TypeAdapter(model).validate_python(record["integrator"])
     except ValidationError as error:
         raise InputError(f"The integrator in {writer.path}: {explain(error)}") from None
     protocol = Protocol(

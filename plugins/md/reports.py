@@ -110,9 +110,17 @@ class RunningMoments:
     """Means and standard deviations in constant memory."""
 
     def __init__(self) -> None:
-        self._sums: dict[
-            str, list[float]
-        ] = {}  # a first value, then the count and sums of departures from it
+        # A first value, then the count and the sums of departures from it and of their squares.
+        self._sums: dict[str, list[float]] = {}
+
+    @classmethod
+    def from_table(cls, names: Sequence[str], table: NDArray[np.float64]) -> "RunningMoments":
+        moments = cls()
+        moments._sums = {name: sums for name, sums in zip(names, table.tolist(), strict=True) if sums[1]}
+        return moments
+
+    def as_table(self, names: Sequence[str]) -> NDArray[np.float64]:
+        return np.array([self._sums.get(name, [0] * 4) for name in names], np.float64)
 
     def add(self, scalars: Scalars) -> None:
         for name, values in scalars.values.items() if len(scalars) else ():

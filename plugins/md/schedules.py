@@ -16,6 +16,10 @@ class Schedule(Settings):
         """From `elapsed` on, by step: value, slope, steps of slope left, amplitude, turns, turns a step."""
         raise NotImplementedError
 
+    def spans_stage(self) -> bool:
+        """If so, it follows the stage's steps and not the time, which differ once the time step changes."""
+        return False
+
     def extremes(self) -> tuple[float, float]:
         raise NotImplementedError
 
@@ -37,6 +41,9 @@ class Ramp(Schedule):
         duration = self.duration or stage_duration
         rate, done = (self.end - self.start) / duration, min(elapsed, duration)
         return [self.start + rate * done, rate * dt, (duration - done) / dt, 0, 0, 0]
+
+    def spans_stage(self) -> bool:
+        return self.duration is None
 
     def extremes(self) -> tuple[float, float]:
         return min(self.start, self.end), max(self.start, self.end)
@@ -75,6 +82,9 @@ class _Ahead(Schedule):
 
     def coefficients(self, elapsed: float, dt: float, stage_duration: float) -> list[float]:
         return self.schedule.coefficients(elapsed + self.steps * dt, dt, stage_duration)
+
+    def spans_stage(self) -> bool:
+        return self.schedule.spans_stage()
 
 
 def ahead(value: float | Schedule, steps: float) -> float | Schedule:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -23,7 +23,7 @@ from femtolab.plugins.md.frame import Frame
 from femtolab.plugins.md.integrators.base import Integrator, Thermostat
 from femtolab.plugins.md.interactions.base import Interaction
 from femtolab.plugins.md.protocol import Protocol, with_temperature
-from femtolab.plugins.md.recording import Custom, in_file_order, read_protocol
+from femtolab.plugins.md.recording import Custom, actions_in_file_order, in_file_order, read_protocol
 from femtolab.plugins.md.reports import Burst, Scalars, Status, Summary, Timeblock
 from femtolab.plugins.md.run_settings import Run, RunSettings, Save, Stage
 from femtolab.plugins.md.schedules import Schedule
@@ -63,8 +63,8 @@ class Simulation:
         output: Output = None,
         force: bool = False,
     ) -> None:
-        ordered = in_file_order(interactions)
-        protocol = Protocol(ordered, integrator, run or Run(), stages, list(actions), save or Save(), seed)
+        ordered, actions = in_file_order(interactions), actions_in_file_order(actions)
+        protocol = Protocol(ordered, integrator, run or Run(), stages, actions, save or Save(), seed)
         self._begin(protocol, configuration, plan or ComputePlan(), device, output, force, {})
 
     @classmethod
@@ -122,7 +122,9 @@ class Simulation:
         self._as_lent: Configuration | None = None
         self._wanted_integrator: Integrator | None = None
         self._wanted_plan: ComputePlan | None = None
-        self._actions_changed = False
+        self._wanted_temperature: float | Schedule | None = None
+        self._wanted_actions: list[RuntimeAction] = []
+        self._due_at_block_end: list[Callable[[Simulation], None]] = []
         self._timed_steps, self._timed_seconds = 0, 0.0
 
     # Running
@@ -131,16 +133,23 @@ class Simulation:
         """Run to the end, yielding about every `seconds`, for progress, snapshots and cancelling."""
         course = self._course
         try:
+            if course.awaits_restart:
+                self._end_block()
             while course.finished_blocks < course.protocol.timeblocks:
                 if course.between_blocks:
-                    self._apply_changes()
-                    course.begin_block()
+                    self._begin_block()
                 first, started = course.step, time.perf_counter()
                 scalars, frames = course.advance(seconds, self.burst_steps)
                 self._timed_steps += course.step - first
                 self._timed_seconds += time.perf_counter() - started
                 if course.between_blocks:
+                    was_edited = self._is_edited()
                     self._end_block()
+                    if was_edited:
+                        raise InputError(
+                            "The configuration was changed in mid-block, and that change is dropped. "
+                            "Change it between blocks."
+                        )
                 yield Burst(self._progress(), scalars, course.between_blocks, frames)
         except (SimulationError, KeyboardInterrupt):
             course.go_back_to_block_start()
@@ -180,27 +189,55 @@ class Simulation:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _begin_block(self) -> None:
+        self._apply_changes()
+        self._course.begin_block()
+        self._due_at_block_end = [
+            Simulation._update_lent,
+            lambda simulation: simulation._course.enter_stage(),
+            *(action.after_block for action in self._course.protocol.actions),
+            Simulation._apply_changes,  # before the restart is saved, so that a resumed run has them too
+        ]
+
     def _end_block(self) -> None:
-        self._update_lent()
-        for action in list(self._course.protocol.actions):
-            action.after_block(self)
-        self._apply_changes()  # before the restart is saved, so that a resumed run has them too
+        """An error loses no block. After Ctrl-C, what is still due is done when the run goes on."""
+        try:
+            while self._due_at_block_end:
+                self._due_at_block_end[0](self)
+                del self._due_at_block_end[0]
+        except Exception:
+            self._course.save_restart()
+            raise
         self._course.save_restart()
 
     def _apply_changes(self) -> None:
+        """One at a time, so that a refused change leaves the others waiting."""
+        if self._is_edited():
+            self._course.change(particles=self.configuration.copy())
+            self._as_lent = self.configuration.copy()
         integrator, self._wanted_integrator = self._wanted_integrator, None
+        if integrator is not None:
+            self._course.change(integrator=integrator)
+        temperature, self._wanted_temperature = self._wanted_temperature, None
+        if temperature is not None and self.temperature is None:
+            log.warning("The new stage has no thermostat, so the temperature that was set is not used.")
+        elif temperature is not None:
+            self._course.change(integrator=with_temperature(self._course.integrator, temperature))
+        actions, self._wanted_actions = self._wanted_actions, []
+        if actions:
+            self._course.add_actions(actions)
         plan, self._wanted_plan = self._wanted_plan, None
-        actions_changed, self._actions_changed = self._actions_changed, False
-        edited = self._lent is not None and self._as_lent is not None and not self._lent.equals(self._as_lent)
-        if edited or integrator is not None or plan is not None or actions_changed:
-            self._course.change(self._lent.copy() if edited and self._lent else None, integrator, plan)
-            if edited:
-                self._as_lent = self._lent.copy() if self._lent else None
+        if plan is not None:
+            self._course.change(plan=plan)
+
+    def _is_edited(self) -> bool:
+        return self._lent is not None and self._as_lent is not None and not self._lent.equals(self._as_lent)
 
     def _update_lent(self) -> None:
         if self._lent is not None:
-            self._course.write_into(self._lent)
-            self._as_lent = self._lent.copy()
+            self._as_lent = self._as_lent or self._lent.copy()
+            self._course.write_into(self._as_lent)
+            self._lent.assign(self._as_lent)
 
     def _progress(self) -> Progress:
         return Progress(self._course.step, self._course.last_step, "steps", self._steps_per_second() or None)
@@ -261,7 +298,7 @@ class Simulation:
 
     @property
     def configuration(self) -> Configuration:
-        """The particles at the end of the last block. Change it in place, or assign another."""
+        """The particles at the last block's end. Between blocks, change it in place or assign another."""
         if self._lent is None:
             self._lent = self._course.particles.copy()
             self._update_lent()
@@ -274,12 +311,15 @@ class Simulation:
 
     @property
     def integrator(self) -> Integrator:
-        return self._wanted_integrator or self._course.integrator
+        integrator, temperature = self._wanted_integrator or self._course.integrator, self._wanted_temperature
+        if temperature is None or not isinstance(integrator, Thermostat):
+            return integrator
+        return with_temperature(integrator, temperature)
 
     @integrator.setter
     def integrator(self, integrator: Integrator) -> None:
         """It holds until the stage ends."""
-        self._wanted_integrator = integrator
+        self._wanted_integrator, self._wanted_temperature = integrator, None
 
     @property
     def temperature(self) -> float | Schedule | None:
@@ -288,7 +328,8 @@ class Simulation:
 
     @temperature.setter
     def temperature(self, temperature: float | Schedule) -> None:
-        self.integrator = with_temperature(self.integrator, temperature)
+        with_temperature(self.integrator, temperature)  # refuses it at once
+        self._wanted_temperature = temperature  # apart from the integrator, which a new stage may replace
 
     @property
     def plan(self) -> ComputePlan:
@@ -300,8 +341,7 @@ class Simulation:
         self._wanted_plan = plan
 
     def add_action(self, action: RuntimeAction) -> None:
-        self._course.protocol.actions.append(action)
-        self._actions_changed = True
+        self._wanted_actions.append(action)
 
     def workload(self) -> Workload:
         """A copy of this run, for the tuner."""

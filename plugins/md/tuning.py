@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,8 +32,10 @@ def plan_key(system: System, real: np.dtype) -> PlanKey:
     return PlanKey("md", source, f"{real.name} {size}")
 
 
-def remembered_plan(device: Device, system: System, real: np.dtype) -> ComputePlan:
-    return ComputePlan.from_dict(tuned_plan(device, plan_key(system, real)) or {}, "The tuned plan")
+def remembered_plan(device: Device, stages: Sequence[System], real: np.dtype) -> ComputePlan:
+    """The winner of the last stage that has been tuned."""
+    winners = (tuned_plan(device, plan_key(system, real)) for system in reversed(stages))
+    return ComputePlan.from_dict(next(filter(None, winners), {}), "The tuned plan")
 
 
 class SimulationWorkload(Workload):

@@ -91,13 +91,14 @@ class Machine:
     def step(self) -> int:
         return int(self.control["step"])
 
-    def begin_block(self, elapsed: float, dt: float, stage_duration: float) -> None:
+    def begin_block(self, elapsed: float, dt: float, stage_duration: float, lag: float) -> None:
         """A block starts from a fresh sort and fresh lists, so that its bits depend on no history."""
         self.control["block_start"] = self.control["step"]
         self.control["lists_stale"] = 1
         for place, at in self.composition.values.items():
             if schedule := self.composition.schedule_at(place):
-                coefficients = schedule.coefficients(elapsed, dt, stage_duration)
+                since = elapsed if schedule.spans_stage() else elapsed + lag
+                coefficients = schedule.coefficients(since, dt, stage_duration)
                 self.control["values"][at + 1 : at + 1 + len(coefficients)] = coefficients
 
     def checkpoint(self) -> Checkpoint:

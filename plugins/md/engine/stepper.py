@@ -38,6 +38,7 @@ class BlockSpec:
     rows_every: int
     #: The offsets into the block at which frames are saved, within [low, high).
     frame_offsets: Callable[[int, int], Steps] | None = None
+    lag: float = 0.0  #: what earlier time steps of the stage add to the time since it began
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class Stepper:
     def begin_block(self, block: BlockSpec) -> None:
         self._block = block
         elapsed = (block.first - block.stage_first) * block.dt
-        self.machine.begin_block(elapsed, block.dt, block.stage_steps * block.dt)
+        self.machine.begin_block(elapsed, block.dt, block.stage_steps * block.dt, block.lag)
 
     def look(self, with_frame: bool = True) -> Harvest:
         """The present step's observables and frame. It leaves the run exactly as it was."""

@@ -35,7 +35,7 @@ def can_preview(settings: RunSettings) -> bool:
 
 
 def workload_of(settings: RunSettings, configuration: Configuration, device: Device) -> Workload:
-    """As `Simulation.workload`, but with no program built. Plans are remembered by the last stage."""
+    """As `Simulation.workload`, but with no program built. It is the last stage that is tuned."""
     from femtolab.plugins.md.engine.state import State, check_box
     from femtolab.plugins.md.engine.stepper import BlockSpec
     from femtolab.plugins.md.protocol import Protocol
