@@ -1,6 +1,6 @@
 """The window's speed: start, replay, and answering input and keeping pace during a live run.
 
-    python -m benchmarks.window [start] [replay] [live] [drawing]
+    python -m benchmarks.window [start] [replay] [live] [spectrum] [sweep] [drawing]
 
 Each part checks what it timed. `drawing` is a live run with its pictures but no window, and needs no Qt.
 """
@@ -187,6 +187,30 @@ def measure_live(options: argparse.Namespace) -> None:
             window.until(lambda: not md.job.active)
 
 
+def measure_spectrum(options: argparse.Namespace) -> None:
+    with Window() as window:
+        spectra = window.main.show_workspace("spectra")
+        window.until(lambda: spectra.spectrum is not None)
+        slider, delays, shown = spectra.panel.form.editor("temperature").slider, [], []
+        for turn in range(round(options.seconds / 0.02)):  # a drag
+            slider.setValue(200 + 3 * (turn % 100))
+            delays += window.wait(0.02)
+            shown.append(spectra.spectrum)
+        spectra_shown = len(set(map(id, shown)))
+        assert spectra_shown > 1
+        print(f"Dragging the temperature: {spectra_shown} spectra in {len(shown)} moves; {_delays(delays)}")
+
+
+def measure_sweep(options: argparse.Namespace) -> None:
+    with Window() as window:
+        tuner = window.main.show_workspace("tuner")
+        window.main.toolbar.run.trigger()
+        window.until(lambda: tuner.job.progress and tuner.job.progress.done > 1)
+        delays = window.wait(3 * options.seconds)
+        assert tuner.job.progress.done > 2
+        print(f"Tuning the example, {tuner.job.progress.done} trials: {_delays(delays)}")
+
+
 def measure_drawing(options: argparse.Namespace) -> None:
     from femtolab.compute import find_device
     from femtolab.compute.levels import LevelsModel
@@ -236,10 +260,12 @@ def main() -> None:
         "start": measure_start,
         "replay": measure_replay,
         "live": measure_live,
+        "spectrum": measure_spectrum,
+        "sweep": measure_sweep,
         "drawing": measure_drawing,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["start", "replay", "live"])
+    parser.add_argument("parts", nargs="*", default=["start", "replay", "live", "spectrum", "sweep"])
     parser.add_argument("--seconds", type=float, default=3, help="of each measurement")
     parser.add_argument(
         "--cells", type=int, nargs="+", default=[10, 30], help="fcc cells a side in live runs"

@@ -59,6 +59,8 @@ class LivePlot(pg.PlotWidget):
 
     def set_labels(self, x_label: str, y_label: str) -> None:
         """Each label is a name with its unit, as in "Wavenumber (cm⁻¹)"."""
+        if (x_label, y_label) == self.__dict__.get("labels"):
+            return  # a new label lays the plot out again
         self.labels = x_label, y_label
         self.setLabel("bottom", html.escape(x_label))
         self.setLabel("left", html.escape(y_label))
@@ -71,7 +73,8 @@ class LivePlot(pg.PlotWidget):
             style = {"pen": pg.mkPen(theme.series_colour(len(self.curves))), "connect": "finite"} | style
             curve = self.curves[name] = self.plot(name=html.escape(name), **style)
         x, y = np.asarray(x), np.asarray(y)
-        curve.setDownsampling(ds=1, auto=len(x) > _LONG_CURVE, method="peak")
+        if curve.opts["autoDownsample"] != (len(x) > _LONG_CURVE):
+            curve.setDownsampling(ds=1, auto=len(x) > _LONG_CURVE, method="peak")
         curve.setData(x, y, antialias=len(x) <= 500)
         return curve
 

@@ -105,7 +105,8 @@ class SpectrumView(QWidget):
 
     def say(self, messages: list[str], is_error: bool = False) -> None:
         tint = "213, 60, 40" if is_error else "230, 159, 0"
-        self.notice.setStyleSheet(f"background: rgba({tint}, 45); padding: 4px")
+        if messages:
+            self.notice.setStyleSheet(f"background: rgba({tint}, 45); padding: 4px")
         self.notice.setText("\n".join(messages))
         self.notice.setVisible(bool(messages))
 
