@@ -1,6 +1,7 @@
 """What every command shares: its options, progress bar, JSON output and care for existing files."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -26,7 +27,16 @@ SchedulerOption = Annotated[
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    """JSON has no NaN or infinity, so those become null."""
+    print(json.dumps(_finite(document), indent=2, allow_nan=False))
+
+
+def _finite(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def check_output(path: Path, force: bool, *inputs: Path, advice: str = "Add --force to replace it.") -> None:

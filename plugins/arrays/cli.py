@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -68,7 +67,7 @@ def stats(
         }
     about = {"dataset": array.name, "shape": list(array.shape), "type": array.dtype.name}
     if as_json:
-        print_json(about | _for_json(numbers) | ({"percentiles": _for_json(ranked)} if ranked else {}))
+        print_json(about | numbers | ({"percentiles": ranked} if ranked else {}))
         return
     for name, value in (about | numbers | {f"{percent} %": v for percent, v in ranked.items()}).items():
         if value != "":
@@ -105,7 +104,3 @@ def _device(choice: str | None, array: StoredArray) -> Device | None:
     from femtolab.compute import find_device
 
     return find_device(choice) if choice is not None or array.size >= _WORTH_STARTING_A_DEVICE else None
-
-
-def _for_json(numbers: dict[str, Any]) -> dict[str, Any]:
-    return {name: value if math.isfinite(value) else None for name, value in numbers.items()}

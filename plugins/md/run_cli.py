@@ -82,12 +82,9 @@ def _drive(simulation: Simulation, output: Path | None, as_json: bool) -> None:
         )
         raise typer.Exit(128 + received[0])
     if as_json:
-        means = {
-            name: mean if mean == mean else None for name, mean in summary.means.items()
-        }  # JSON has no NaN
         figures = {
             name: getattr(summary, name) for name in ("particles", "steps", "steps_per_second", "device")
         }
-        print_json(figures | {"plan": simulation.plan.to_dict(), "means": means})
+        print_json(figures | {"plan": simulation.plan.to_dict(), "means": dict(summary.means)})
     else:
         print(summary)

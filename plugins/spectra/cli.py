@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -180,8 +179,7 @@ def fit(
         print(result)
         return
     estimates = {
-        name: {"value": e.value, "uncertainty": e.uncertainty if math.isfinite(e.uncertainty) else None}
-        for name, e in result.estimates.items()
+        name: {"value": e.value, "uncertainty": e.uncertainty} for name, e in result.estimates.items()
     }
     outcome = {"rms": result.rms, "converged": result.converged, "iterations": result.progress.done}
     print_json({"estimates": estimates, **outcome, "warnings": result.warnings})

@@ -1,7 +1,6 @@
 """`femtolab md analyze` and `femtolab md analyses`."""
 
 import inspect
-import math
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -66,8 +65,8 @@ def analyze(
                 "settings": settings.to_dict(),
                 "device": chosen and chosen.name,
                 "samples": result.samples,
-                "summary": {key: _finite(value) for key, value in result.summary.items()},
-                "columns": {c.name: list(map(_finite, c.values.tolist())) for c in result.columns},
+                "summary": dict(result.summary),
+                "columns": {c.name: c.values.tolist() for c in result.columns},
                 "units": {column.name: column.unit for column in result.columns if column.unit},
                 "notes": result.notes,
             }
@@ -98,10 +97,6 @@ def _assignment(text: str) -> tuple[str, object]:
         raise InputError(f"--set takes KEY=VALUE, not '{text}'.")
     is_list = "," in value or value.startswith("[")
     return key.lower().replace("-", "_"), value.strip("[]").replace(",", " ").split() if is_list else value
-
-
-def _finite(value: object) -> object:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _print_table(columns: list[list[object]]) -> None:
