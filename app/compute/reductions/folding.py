@@ -94,8 +94,9 @@ class Fold:
         )
 
     def to_device(self, field: str) -> cl_array.Array:
-        copy = self._launcher.allocate(self.outputs * self._fields[field].itemsize)
-        cl.enqueue_copy(self._queue, copy, self._results, src_offset=self._start(field), byte_count=copy.size)
+        size = self.outputs * self._fields[field].itemsize
+        copy = self._launcher.allocate(size)
+        cl.enqueue_copy(self._queue, copy, self._results, src_offset=self._start(field), byte_count=size)
         return cl_array.Array(self._queue, (self.outputs,), self._fields[field], data=copy)
 
     def _start(self, field: str) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from femtolab.compute.buffers import allocate
 from femtolab.compute.devices import Device
 from femtolab.compute.programs import Program
 from femtolab.compute.reductions import elements, plans
@@ -91,11 +92,7 @@ class Launcher:
         cl.enqueue_nd_range_kernel(self.queue, kernel, (items,), (group,))
 
     def allocate(self, size: int) -> cl.Buffer:
-        if size > self.device.cl.max_mem_alloc_size:
-            raise DeviceError(
-                f"This needs {size / 2**30:.1f} GiB, more than one buffer of {self.device.name} holds."
-            )
-        return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)
+        return allocate(self.device, size)
 
     def upload(self, array: NDArray[Any]) -> cl.Buffer:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyopencl as cl
 
+from femtolab.compute.buffers import allocate
 from femtolab.errors import DeviceError, InputError
 from femtolab.plugins.md.analysis.accumulator import DeviceChoice, FrameAccumulator, Source, TimedAnalysis
 from femtolab.plugins.md.analysis.geometry import Runs, Species
@@ -114,7 +115,7 @@ class Correlation(FrameAccumulator[T]):
             raise DeviceError(
                 f"{device.name} has too little memory for {len(self._origins) + 1} time origins."
             )
-        buffer = self._spare.pop() if self._spare else self._kernels.new_buffer(size)
+        buffer = self._spare.pop() if self._spare else allocate(self._kernels.device, size)
         return self._kernels.upload(buffer, values, np.float32)
 
     def _compare(self, partners: list[Origin], now: Origin) -> None:

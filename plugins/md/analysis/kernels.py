@@ -10,6 +10,7 @@ import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from femtolab.compute import Device, Program, read_source
+from femtolab.compute.buffers import allocate
 from femtolab.errors import DeviceError
 
 _SOURCES = ("tally", "cells", "rdf", "local_order", "structure_factor", "correlation", "profile", "chains")
@@ -42,15 +43,10 @@ class Kernels:
         except cl.MemoryError as error:
             raise DeviceError(f"{self.device.name} has too little memory for this analysis.") from error
 
-    def new_buffer(self, size: int) -> cl.Buffer:
-        if size > self.device.cl.max_mem_alloc_size:
-            raise DeviceError(f"{self.device.name} cannot hold an array of {size >> 20:,} MiB.")
-        return cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, max(size, 16))
-
     def buffer(self, name: str, size: int) -> cl.Buffer:
         """A buffer that is kept under this name, and made again only to grow."""
         if name not in self._buffers or self._buffers[name].size < size:
-            self._buffers[name] = self.new_buffer(size)
+            self._buffers[name] = allocate(self.device, size)
         return self._buffers[name]
 
     def zeroed(self, name: str, size: int) -> cl.Buffer:

@@ -8,6 +8,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from femtolab.compute import Device, read_source
+from femtolab.compute.buffers import allocate
 from femtolab.errors import InputError
 from femtolab.plugins.md.rendering.camera import Camera, Projection
 from femtolab.plugins.md.rendering.scene import Scene
@@ -152,11 +153,7 @@ class Renderer:
         size = max(size, 256)
         if name in self._buffers and size <= self._buffers[name].size <= 4 * size:
             return
-        if size > self.device.cl.max_mem_alloc_size:
-            raise InputError(
-                f"This picture needs a buffer of {size >> 20} MiB, over {self.device.name}'s limit."
-            )
-        self._buffers[name] = cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, size)
+        self._buffers[name] = allocate(self.device, size, "Draw a smaller picture.")
 
 
 def _view_rows(scene: Scene, projection: Projection) -> NDArray[np.float32]:

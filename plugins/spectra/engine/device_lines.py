@@ -11,6 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from femtolab.compute import Device
+from femtolab.compute.buffers import allocate
 from femtolab.errors import InputError
 from femtolab.plugins.spectra.constants import (
     BAR_PER_ATM,
@@ -20,7 +21,7 @@ from femtolab.plugins.spectra.constants import (
     REFERENCE_TEMPERATURE,
     SECOND_RADIATION,
 )
-from femtolab.plugins.spectra.engine.launcher import allocate
+from femtolab.plugins.spectra.engine.launcher import TOO_LARGE_ADVICE
 from femtolab.plugins.spectra.lines.line_list import MAX_ISOTOPOLOGUES, Broadening, LineList
 
 MAX_BROADENERS = 8
@@ -87,7 +88,7 @@ class DeviceLines:
         self._slots[list(lines.isotopologues)] = range(len(self._species))
 
         sizes = [size * len(lines) for size in (4, 2, 1, 8, 4 * len(self._tables), 8 * len(distinct))]
-        self.buffers = tuple(allocate(device, size) for size in sizes)
+        self.buffers = tuple(allocate(device, size, TOO_LARGE_ADVICE) for size in sizes)
         self.nbytes = sum(sizes)
         queue = device.new_queue()
         blocks = [slice(first, first + _BLOCK_LINES) for first in range(0, len(lines), _BLOCK_LINES)]

@@ -6,17 +6,10 @@ import numpy as np
 import pyopencl as cl
 
 from femtolab.compute import Device
-from femtolab.errors import DeviceError
+from femtolab.compute.buffers import allocate
 from femtolab.plugins.spectra.engine.pinned import PinnedArrays
 
-
-def allocate(device: Device, size: int) -> cl.Buffer:
-    if size > device.cl.max_mem_alloc_size:
-        raise DeviceError(
-            f"This needs a buffer of {size / 2**30:.1f} GiB, and {device.name} allows "
-            f"{device.cl.max_mem_alloc_size / 2**30:.1f} GiB. Use fewer lines or a narrower window."
-        )
-    return cl.Buffer(device.context, cl.mem_flags.READ_WRITE, max(size, 16))
+TOO_LARGE_ADVICE = "Use fewer lines or a narrower window."
 
 
 @dataclass
@@ -56,7 +49,7 @@ class Launcher:
         """The buffer of this name. If it has to grow, its content is lost."""
         held = self._buffers.get(name)
         if held is None or held[1] < size:
-            held = self._buffers[name] = allocate(self.device, size), size
+            held = self._buffers[name] = allocate(self.device, size, TOO_LARGE_ADVICE), size
         return held[0]
 
     def scramble(self) -> None:
