@@ -3,8 +3,9 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, TypeAdapter, WrapValidator
+from pydantic import BaseModel, TypeAdapter, WrapValidator
 
+from femtolab.plugins.md.bounds import above_zero
 from femtolab.settings import Settings, setting
 
 #: The present value and the six coefficients that `follow_schedule` in the kernel takes.
@@ -116,19 +117,7 @@ def _number_or_schedule(value: Any, _handler: Any) -> Any:
     return value if isinstance(value, Schedule) else _NUMBER.validate_python(value)
 
 
-def _positive(value: Any) -> Any:
-    if lowest(value) <= 0:
-        raise ValueError(f"should be greater than 0 (got {lowest(value):g})")
-    return value
-
-
-def _not_negative(value: Any) -> Any:
-    if lowest(value) < 0:
-        raise ValueError(f"should not be negative (got {lowest(value):g})")
-    return value
-
-
 #: A number, `{start = 2.0, end = 0.4}` or `{mean = 1.0, amplitude = 0.1, period = 50}`.
 Varying = Annotated[float | Ramp | Sine, WrapValidator(_number_or_schedule)]
-PositiveVarying = Annotated[Varying, AfterValidator(_positive)]
-NonNegativeVarying = Annotated[Varying, AfterValidator(_not_negative)]
+PositiveVarying = Annotated[Varying, above_zero(lowest)]
+NonNegativeVarying = Annotated[Varying, above_zero(lowest, or_zero=True)]

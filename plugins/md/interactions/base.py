@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BeforeValidator, WrapValidator
+from pydantic import BeforeValidator, WrapValidator
 
 from femtolab.errors import InputError
+from femtolab.plugins.md.bounds import above_zero
 from femtolab.plugins.md.configuration import Configuration
 from femtolab.plugins.md.engine.piece import Piece, System
 from femtolab.settings import Settings, suggestion
@@ -48,27 +49,15 @@ def _number_or_list(value: Any, _handler: Any) -> Any:
     return tuple(array.tolist()) if array.ndim else float(array)
 
 
-def _positive(value: Any) -> Any:
-    if np.min(value) <= 0:
-        raise ValueError(f"should be greater than 0 (got {np.min(value):g})")
-    return value
-
-
-def _not_negative(value: Any) -> Any:
-    if np.min(value) < 0:
-        raise ValueError(f"should not be negative (got {np.min(value):g})")
-    return value
-
-
 #: One number for all pairs of types, or a symmetric matrix over the types in alphabetical order.
 PerPair = Annotated[float | tuple[tuple[float, ...], ...], WrapValidator(_number_or_matrix)]
-PositivePerPair = Annotated[PerPair, AfterValidator(_positive)]
-NonNegativePerPair = Annotated[PerPair, AfterValidator(_not_negative)]
+PositivePerPair = Annotated[PerPair, above_zero(np.min)]
+NonNegativePerPair = Annotated[PerPair, above_zero(np.min, or_zero=True)]
 
 #: One number for all types of bonds, angles or dihedrals, or one for each.
 PerTerm = Annotated[float | tuple[float, ...], WrapValidator(_number_or_list)]
-PositivePerTerm = Annotated[PerTerm, AfterValidator(_positive)]
-NonNegativePerTerm = Annotated[PerTerm, AfterValidator(_not_negative)]
+PositivePerTerm = Annotated[PerTerm, above_zero(np.min)]
+NonNegativePerTerm = Annotated[PerTerm, above_zero(np.min, or_zero=True)]
 
 #: Names of particle types. Those of a LAMMPS file are numbers, which users type without quotes.
 TypeName = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
