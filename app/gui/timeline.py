@@ -59,7 +59,6 @@ class Timeline(QWidget):
         self.frame_box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
         self.frame_box.setAlignment(Qt.AlignmentFlag.AlignRight)
         self.frame_box.valueChanged.connect(self.set_frame)
-        self._caption = theme.plain_label(wrap=False)
         self.speed_box = QSpinBox(minimum=1, maximum=_FASTEST, suffix=" /s")
         self.speed_box.setToolTip("Frames per second")
         self.speed_box.setValue(frames_per_second)
@@ -73,13 +72,7 @@ class Timeline(QWidget):
         row.setContentsMargins(4, 2, 4, 2)
         row.setSpacing(4)
         self._frame_controls = self.back_button, self.play_button, self.forward_button, self.slider
-        for widget in (
-            *self._frame_controls,
-            self.frame_box,
-            self._caption,
-            self.speed_box,
-            self.loop_button,
-        ):
+        for widget in (*self._frame_controls, self.frame_box, self.speed_box, self.loop_button):
             row.addWidget(widget, int(widget is self.slider))
         self.add_keys(self)
         self._draw_icons()
@@ -117,13 +110,6 @@ class Timeline(QWidget):
     def set_frame(self, frame: int) -> None:
         """Emits `frame_changed` if this, brought into range, is another frame."""
         self.slider.setValue(min(max(frame, 0), self.slider.maximum()))
-
-    def set_caption(self, text: str) -> None:
-        """A few words about the frame, such as its time."""
-        self._caption.setText(text)
-        # The slider would jump under the pointer if the caption's width followed its text.
-        width = max(self._caption.minimumWidth(), self._caption.sizeHint().width())
-        self._caption.setMinimumWidth(width if text else 0)
 
     def step(self, frames: int) -> None:
         self.pause()

@@ -21,7 +21,6 @@ typedef VECTOR(REAL) reals;
 typedef VECTOR(long) longs;
 typedef VECTOR(INTEGER) mask;  // -1 for true, as vector comparisons give
 
-#define PARTS (IS_COMPLEX ? 2 : 1)
 
 #if IS_FLOAT
 #define HIGHEST ((value)INFINITY)
