@@ -175,7 +175,7 @@ class ValueEditor(TextEditor):
         for spelling in spellings:
             try:
                 value = tomllib.loads(f"value = {spelling}")["value"]
-            except (tomllib.TOMLDecodeError, RecursionError):
+            except (ValueError, RecursionError):
                 continue
             if isinstance(value, list) or not self._is_list:
                 return value

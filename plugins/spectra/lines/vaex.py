@@ -37,7 +37,8 @@ _BLOCK_ROWS = 2**17
 
 def column_names(path: Path) -> set[str]:
     with h5py.File(path, "r") as file:
-        return set(file.get("table/columns", ()))
+        columns = file.get("table/columns")
+        return set(columns) if isinstance(columns, h5py.Group) else set()
 
 
 def is_line_table(names: set[str]) -> bool:

@@ -11,7 +11,7 @@ from femtolab.plugins.tuner.space.formulas import MAX_LIST, Formula
 Value = bool | int | float | str
 Configuration = Mapping[str, Value]
 
-_RANGE = re.compile(r"(-?\d+)\s*\.\.\s*(-?\d+)(?:\s+step\s+(\d+))?", re.IGNORECASE)
+_RANGE = re.compile(r"(-?\d{1,30})\s*\.\.\s*(-?\d{1,30})(?:\s+step\s+(\d{1,30}))?", re.IGNORECASE)
 _FORMULA = re.compile(r"\[|\w+\s*\(")
 
 

@@ -1,0 +1,66 @@
+import json
+
+import h5py
+import pytest
+
+from femtolab.plugins import spectra
+from femtolab.plugins.spectra.presets import PRESETS
+from femtolab.plugins.spectra.recognition import kind_of
+from tests.fuzz.mutation import fuzz_file, fuzz_tree
+from tests.plugins.spectra.reference import par_text, random_lines
+
+PAR = par_text(random_lines(4, 2100, 2110, shift=-0.003, exponent=0.7))
+EXOMOL = {
+    "def": "27.99 4.6e-26 # Isotopologue mass\n0.05 # Default value of Lorentzian\n",
+    "pf": "".join(f"{t} {t / 2}\n" for t in range(100, 900, 100)),
+    "states": "7 2150.5 5 2 x\n1 10.0 3 1 x\n3 4.0 1 0 x\n9 2140.0 3 1 x\n",
+    "trans": "9 3 20.0\n7 1 10.0\n",
+    "broad": "a1 0.03 0.4 1 2\na0 0.02 0.3 0\na0 0.01 0.2 1\n",
+}
+
+
+def read_lines(path):
+    kind_of(path)
+    return spectra.read_lines(path)
+
+
+def test_hitran(tmp_path):
+    (tmp_path / "co.par").write_text(PAR)
+    fuzz_file(tmp_path / "co.par", read_lines)
+
+
+@pytest.mark.parametrize("part", ["header", "data"])
+def test_hapi(tmp_path, part):
+    widths = {"molec_id": 2, "local_iso_id": 1, "nu": 12, "sw": 10, "a": 10, "gamma_air": 5, "gamma_self": 5}
+    widths |= {"elower": 10, "n_air": 4, "delta_air": 8, "rest": 93}
+    header = {"order": list(widths), "format": {name: f"%{width}s" for name, width in widths.items()}}
+    (tmp_path / "t.header").write_text(json.dumps(header | {"extra": ["gamma_He", "n_he"]}))
+    (tmp_path / "t.data").write_text(PAR.replace("\n", ",0.02,0.3\n"))
+    fuzz_file(tmp_path / f"t.{part}", read_lines)
+
+
+@pytest.mark.parametrize("part", EXOMOL)
+def test_exomol(tmp_path, part):
+    paths = {kind: tmp_path / f"12C-16O__{'He' if kind == 'broad' else 'T'}.{kind}" for kind in EXOMOL}
+    for kind, path in paths.items():
+        path.write_text(EXOMOL[kind])
+    fuzz_file(paths[part], lambda _: read_lines(paths["def"]))
+
+
+def test_radis(tmp_path):
+    columns = {"wav": [2001.0, 2000], "int": [1e-20, 2e-20], "El": [5.0, 6], "iso": [1, 2]}
+    with h5py.File(tmp_path / "CO2-part.hdf5", "w") as file:
+        for name, values in (columns | {"airbrd": [0.07, 0.06], "Tdpair": [0.7, 0.7]}).items():
+            file[f"table/columns/{name}/data"] = values
+    fuzz_file(tmp_path / "CO2-part.hdf5", read_lines)
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_measurements(tmp_path, separator):
+    rows = ["A title", "wavelength (nm),transmittance", *(f"{4600 + i / 2},0.{90 - i}" for i in range(12))]
+    (tmp_path / "measured.csv").write_text("\n".join(rows).replace(",", separator))
+    fuzz_file(tmp_path / "measured.csv", lambda path: (kind_of(path), spectra.read_measurement(path)))
+
+
+def test_settings():
+    fuzz_tree(PRESETS["Flame through cold CO, with a slit"].to_dict(), spectra.Calculation.from_dict)
