@@ -187,6 +187,7 @@ class MainWindow(QMainWindow):
             for dock in below:
                 self.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, dock)
             self.resizeDocks(below, [_PLOT_HEIGHT] * len(below), Qt.Orientation.Vertical)
+            QTimer.singleShot(0, below[0], lambda: self._share_width(below))
         if beside := [docks[title] for title in new if title in workspace.side_plots]:
             self.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, beside[0])
             for dock in beside[1:]:
@@ -194,6 +195,11 @@ class MainWindow(QMainWindow):
             self.resizeDocks(beside[:1], [_SIDE_WIDTH], Qt.Orientation.Horizontal)
             QTimer.singleShot(0, beside[0], beside[0].raise_)  # the tabs exist once the layout has run
         return list(docks.values())
+
+    def _share_width(self, docks: list[QDockWidget]) -> None:
+        """Docks that join a window that is already shown get uneven widths."""
+        share = sum(dock.width() for dock in docks) // len(docks)
+        self.resizeDocks(docks, [share] * len(docks), Qt.Orientation.Horizontal)
 
     def _switch(self, action: QAction) -> None:
         self.show_workspace(action.data())

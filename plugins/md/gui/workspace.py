@@ -27,7 +27,7 @@ from femtolab.plugins.md.gui.saving import Saving
 from femtolab.plugins.md.gui.scalar_plots import ScalarPlots
 from femtolab.plugins.md.gui.viewer import Shown, Viewer
 from femtolab.plugins.md.presets import presets
-from femtolab.plugins.md.run_settings import RunSettings
+from femtolab.plugins.md.run_settings import RunSettings, with_paths_from
 from femtolab.plugins.md.start import Start
 from femtolab.plugins.md.units import UNITS
 
@@ -283,10 +283,17 @@ class Dynamics(Workspace):
     def script(self) -> str:
         shown = self.view.shown
         if self.recorded is None or shown is None:
-            return run_script(self.form.value(), self.controls.output()[0])
+            return run_script(self._anchored(), self.controls.output()[0])
         analysis = self.analysis.analysis if self.analysis.average.isChecked() else None
         levels = self.view.levels.model.settings.to_dict()
         return replay_script(self.recorded.path, shown.index or 0, shown.shot, levels, analysis)
+
+    def settings_toml(self) -> str:
+        return self._anchored().to_toml()
+
+    def _anchored(self) -> RunSettings:
+        """A typed path is relative to the working folder, and one in a run file to that file."""
+        return with_paths_from(self.form.value(), Path.cwd())
 
     def _file(self) -> Path | None:
         if self.run is not None:

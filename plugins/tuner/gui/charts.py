@@ -48,7 +48,7 @@ class ProfilePlot(_Overlay):
         self._errors = {name: profile.error for name, profile in profiles.items()}
         places = np.unique(np.concatenate([[], *(profile.x for profile in profiles.values())]))
         newest = next(reversed(profiles.values()), None)
-        is_log = (
+        is_log = bool(
             len(places) > 1
             and places[0] > 0
             and places[-1] >= 8 * places[0]

@@ -4,9 +4,10 @@ from importlib.metadata import EntryPoint
 
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QDockWidget
+from PySide6.QtGui import QColor, QGuiApplication, QPalette
+from PySide6.QtWidgets import QDockWidget, QWidget
 
+from femtolab.gui.form import folded
 from femtolab.gui.main_window import MainWindow
 from femtolab.plugin_registry import PluginRegistry
 from femtolab.session import Session, last_session_path
@@ -233,3 +234,20 @@ def test_the_program_shows_an_exception_from_drawing_and_lives_on(count_to):
     assert [process.stdout.readline() for _ in range(2)] == ["tidied\n", "banner KeyError: 'undrawable'\n"]
     process.terminate()
     assert process.wait(60) == 0
+
+
+def test_the_plots_of_a_workspace_that_is_shown_later_share_the_width(qtbot, window):
+    press(window, "Second")
+    left, right = dock(window, "second/Left"), dock(window, "second/Right")
+    qtbot.waitUntil(lambda: left.isVisible() and abs(left.width() - right.width()) <= 2)
+
+
+def test_headings_follow_a_change_to_a_dark_palette(qtbot, qapp):
+    qtbot.addWidget(fold := folded("Title", QWidget()))
+    fold.show()
+    light = qapp.palette()
+    try:
+        qapp.setPalette(QPalette(QColor("#303030")))
+        qtbot.waitUntil(lambda: fold.heading.palette().buttonText().color().lightness() > 128)
+    finally:
+        qapp.setPalette(light)

@@ -1,7 +1,6 @@
 """Sessions, settings files and scripts of every built-in workspace."""
 
 import json
-
 import sys
 from pathlib import Path
 
@@ -170,6 +169,15 @@ def test_dynamics(start, folder):
         np.testing.assert_array_equal(first[-1].positions, second[-1].positions)
     shown = user.open(folder / "crystal.xyz").view.shown
     np.testing.assert_array_equal(user.run_script()["picture"].pixels, shown.picture.pixels)
+
+
+def test_a_typed_relative_path_is_saved_in_full(start, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    user = start()
+    user.open(folder / "run.toml")
+    retype(user, "system.file", "crystal.xyz")()
+    assert str(folder / "crystal.xyz") in user.settle().settings_toml()
+    assert user.window.session().workspaces["md"]["settings"]["system"]["file"] == str(folder / "crystal.xyz")
 
 
 def test_sweep(start, folder):
