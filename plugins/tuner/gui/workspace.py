@@ -215,6 +215,9 @@ class TunerWorkspace(Workspace):
         self._redraw()
 
     def _redraw(self) -> None:
+        if not self.sweeps:  # at once, since the drawing comes later
+            self.panel.apply_button.setEnabled(False)
+            self.panel.export_button.setEnabled(False)
         self._is_stale = True
         self._timer.start()
         self._refresh()

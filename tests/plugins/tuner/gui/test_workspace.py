@@ -202,3 +202,10 @@ def test_the_tables_give_back_the_problem_that_they_were_given(window, tmp_path)
     saved = load_problem(tmp_path / "saved.toml")
     assert saved.values() == problem.values()
     assert saved.replace(parameters=tricky) == problem
+
+
+def test_nothing_can_be_applied_or_exported_before_the_first_drawing(window):
+    fresh = type(window.show_workspace("tuner"))(window)
+    enabled = fresh.panel.apply_button.isEnabled(), fresh.panel.export_button.isEnabled()
+    fresh.close()
+    assert enabled == (False, False)
