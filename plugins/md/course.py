@@ -12,6 +12,7 @@ from typing import Any
 from femtolab.compute import Device
 from femtolab.errors import InputError
 from femtolab.plugins.md.actions.base import RuntimeAction
+from femtolab.plugins.md.actions.compression import compression_name
 from femtolab.plugins.md.configuration import Configuration
 from femtolab.plugins.md.engine.buffers import Checkpoint
 from femtolab.plugins.md.engine.piece import System
@@ -202,7 +203,7 @@ class Course:
         else:
             memory = state.memory if len(particles) == len(self.particles) else None
             new = State.of(particles, self.protocol.units, self.protocol.real, state.step)
-            state = replace(new, memory=memory, values=state.values)
+            state = replace(new, memory=memory, values=self._values_after_edit(state))
         integrator, leg = integrator or self.integrator, leg or self.leg
         if integrator.kind != self.integrator.kind:
             state = replace(state, memory=None)
@@ -223,6 +224,13 @@ class Course:
         self._use(stepper)
         if plan is not None:
             self._log("plan", self.plan.to_dict())
+
+    def _values_after_edit(self, state: State) -> dict[str, float]:
+        """What a piece takes from the particles as it sets out, it takes again if it has not moved yet."""
+        if state.step == 0:
+            return {}
+        unused = f"{compression_name(self.leg.index)}." if state.step == self.leg.first_step else ()
+        return {name: value for name, value in state.values.items() if not name.startswith(unused)}
 
     def add_actions(self, actions: Sequence[RuntimeAction]) -> None:
         before = self.protocol.actions

@@ -6,6 +6,10 @@ from femtolab.plugins.md.engine.piece import Piece, System
 from femtolab.plugins.md.schedules import Ramp, ahead
 
 
+def compression_name(stage: int) -> str:
+    return f"compression{stage}"
+
+
 def compression(system: System, density: float, stage: int) -> Piece:
     """The density changes linearly, and reaches its target with the stage's last move."""
     if any(piece.changes_box for piece in system.pieces):
@@ -21,7 +25,7 @@ def compression(system: System, density: float, stage: int) -> Piece:
             f"{system.cutoff:g}. Use more particles or a shorter cutoff."
         )
     return Piece(
-        f"compression{stage}",
+        compression_name(stage),
         read_source(__file__, "compression.cl"),
         # One step ahead of the clock, since it sets the box after the move.
         values={"last_density": density, "progress": ahead(Ramp(start=0, end=1), 1)},

@@ -237,3 +237,12 @@ def test_a_plan_tuned_in_the_first_stage_is_found_again(device):
     workload = simulate(device, stages=stages).workload()
     remember_plan(device, workload.key, dict(workload.default, skin=0.123))
     assert simulate(device, stages=stages).plan.skin == 0.123
+
+
+@pytest.mark.parametrize("blocks_before", [0, 1])
+def test_a_compression_sets_out_from_a_density_edited_at_its_start(device, blocks_before):
+    simulation = simulate(device, blocks=1, stages=[*[md.Stage()] * blocks_before, md.Stage(density=0.8)])
+    for _ in range(blocks_before):
+        one_block(simulation)
+    simulation.configuration.scale_to_density(0.7)
+    np.testing.assert_allclose(256 / one_block(simulation).scalars["volume"][-2:], [0.75, 0.8], rtol=1e-5)
