@@ -83,6 +83,12 @@ def follow_move(file: str, old_folder: str, new_folder: Path) -> Path | None:
     return next((place.resolve() for place in places if _exists(place)), None)
 
 
+def refuse_newer_state(state: Mapping[str, Any], newest_known: int, owner: str) -> None:
+    """For a `restore_state`, whose `save_state` stores a "version"."""
+    if state.get("version", 1) > newest_known:
+        raise InputError(f"The state of {owner} was saved by a newer femtolab. Upgrade to use it.")
+
+
 def last_session_path() -> Path:
     return data_folder("window") / "last-session.json"
 

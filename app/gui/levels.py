@@ -16,6 +16,7 @@ from femtolab.errors import InputError
 from femtolab.gui import theme
 from femtolab.gui.form.fields import ComboBox
 from femtolab.gui.levels_bar import LevelsBar, digits_to_tell_apart
+from femtolab.session import refuse_newer_state
 
 __all__ = ["LevelsControl", "apply_to_y_axis"]
 
@@ -121,8 +122,8 @@ class LevelsControl(QWidget):
 
     def restore_state(self, state: dict[str, Any]) -> None:
         values = dict(state)
-        if values.pop("version", STATE_VERSION) > STATE_VERSION:
-            raise InputError("These levels were saved by a newer femtolab. Upgrade to use them.")
+        refuse_newer_state(state, STATE_VERSION, "these levels")
+        values.pop("version", None)
         self.set_settings(LevelSettings.from_dict(values, "levels"))
 
     def _lay_out(self) -> None:

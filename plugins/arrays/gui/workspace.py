@@ -21,6 +21,7 @@ from femtolab.plugins.arrays.gui.panel import ArraysPanel, StatisticsTable
 from femtolab.plugins.arrays.pictures import Picture
 from femtolab.plugins.arrays.stored import StoredArray
 from femtolab.plugins.arrays.view import View
+from femtolab.session import refuse_newer_state
 from femtolab.settings import workspace_named_in
 
 STATE_VERSION = 1
@@ -188,8 +189,7 @@ class ArraysWorkspace(Workspace):
         return (self._unapplied or state) | {"version": STATE_VERSION, "levels": levels}
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        if state.get("version", STATE_VERSION) > STATE_VERSION:
-            raise InputError("The array viewer's state was saved by a newer femtolab. Upgrade to use it.")
+        refuse_newer_state(state, STATE_VERSION, "the array viewer")
         for kind, control in self.view.levels.items():
             control.restore_state(state.get("levels", {}).get(kind, control.save_state()))
         self.path, self._unapplied = None, dict(state) if "file" in state else {}

@@ -30,6 +30,7 @@ from femtolab.plugins.md.presets import presets
 from femtolab.plugins.md.run_settings import RunSettings, with_paths_from
 from femtolab.plugins.md.start import Start
 from femtolab.plugins.md.units import UNITS
+from femtolab.session import refuse_newer_state
 
 log = logging.getLogger(__name__)
 
@@ -319,8 +320,7 @@ class Dynamics(Workspace):
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        if state.get("version", 1) > STATE_VERSION:
-            raise InputError("The Dynamics settings were saved by a newer femtolab. Upgrade to use them.")
+        refuse_newer_state(state, STATE_VERSION, "the Dynamics workspace")
         if self.run is not None:
             raise InputError("Stop the run before you restore a session.")
         super().restore_state(state)

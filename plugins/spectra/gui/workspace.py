@@ -21,6 +21,7 @@ from femtolab.plugins.spectra.opening import covering, with_lines
 from femtolab.plugins.spectra.scene import Curve, Pin, Scene, Stage, Wish
 from femtolab.plugins.spectra.script import script_for
 from femtolab.plugins.spectra.settings import Calculation, FitSettings, HitranQuery
+from femtolab.session import refuse_newer_state
 
 if TYPE_CHECKING:
     from femtolab.plugins.spectra.fit import Fit
@@ -304,8 +305,7 @@ class SpectraWorkspace(Workspace):
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        if state.get("version", STATE_VERSION) > STATE_VERSION:
-            raise InputError("These spectra were saved by a newer femtolab. Upgrade to open them.")
+        refuse_newer_state(state, STATE_VERSION, "the Spectra workspace")
         super().restore_state(state)
         measured = FitSettings.from_dict(state.get("fit", {}))
         self._measured_file = measured.file

@@ -30,6 +30,7 @@ from femtolab.plugins.tuner.plans import verdict, workload_problem
 from femtolab.plugins.tuner.problem import Controls, Problem
 from femtolab.plugins.tuner.space.values import describe
 from femtolab.plugins.tuner.targets import KernelTarget, OfferedWorkload, Replay, SourceTarget
+from femtolab.session import refuse_newer_state
 
 log = logging.getLogger(__name__)
 
@@ -316,8 +317,7 @@ class TunerWorkspace(Workspace):
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        if state.get("version", STATE_VERSION) > STATE_VERSION:
-            raise InputError("The tuner's part of this session needs a newer femtolab.")
+        refuse_newer_state(state, STATE_VERSION, "the tuner")
         self.job.close()
         self.sweeps = []
         if "problem" in state:

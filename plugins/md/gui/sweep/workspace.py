@@ -21,6 +21,7 @@ from femtolab.plugins.md.sweep.folder import open_sweep
 from femtolab.plugins.md.sweep.recognition import INDEX
 from femtolab.plugins.md.sweep.results import Point, SweepResults
 from femtolab.plugins.md.sweep.settings import SweepSettings
+from femtolab.session import refuse_newer_state
 
 log = logging.getLogger(__name__)
 
@@ -179,8 +180,7 @@ print(results)
         return state
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        if state.get("version", 1) > STATE_VERSION:
-            raise InputError("The Sweep settings were saved by a newer femtolab. Upgrade to use them.")
+        refuse_newer_state(state, STATE_VERSION, "the Sweep workspace")
         if self.job.active:
             raise InputError("Stop the sweep before you restore a session.")
         super().restore_state(state)
