@@ -8,7 +8,15 @@ from typing import Any
 
 from PySide6.QtCore import QByteArray, Qt, QTimer
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QDockWidget,
+    QMainWindow,
+    QSizePolicy,
+    QStackedWidget,
+    QTabWidget,
+    QVBoxLayout,
+    QWidget,
+)
 
 from femtolab.compute import Device, list_devices
 from femtolab.errors import InputError
@@ -150,11 +158,20 @@ class MainWindow(QMainWindow):
             self.current = workspace
             self._panels.setCurrentWidget(workspace.panel)
             self._views.setCurrentWidget(workspace.view)
+            self._size_by(None)
             self._show_current_docks()
+            self._size_by(workspace)
         for action in self.toolbar.switcher.actions():
             action.setChecked(action.data() == self.current_name())
         self._follow_job()
         return workspace
+
+    def _size_by(self, shown: Workspace | None) -> None:
+        """A stack is as large as its largest page, which beside another page's docks outgrows the screen."""
+        for workspace in self._workspaces.values():
+            policy = QSizePolicy.Policy.Preferred if workspace is shown else QSizePolicy.Policy.Ignored
+            workspace.view.setSizePolicy(policy, policy)
+        self._views.updateGeometry()
 
     def _show_current_docks(self) -> None:
         for name, docks in self._docks.items():
@@ -174,6 +191,7 @@ class MainWindow(QMainWindow):
         workspace.setParent(self)
         workspace.job.changed.connect(self._follow_job)
         self._workspaces[name] = workspace
+        self._size_by(None)
         self._docks[name] = self._place_plots(name, workspace)
         if name in self._unrestored:
             workspace.restore_state(self._unrestored.pop(name))

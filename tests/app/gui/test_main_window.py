@@ -251,3 +251,13 @@ def test_headings_follow_a_change_to_a_dark_palette(qtbot, qapp):
         qtbot.waitUntil(lambda: fold.heading.palette().buttonText().color().lightness() > 128)
     finally:
         qapp.setPalette(light)
+
+
+def test_a_wide_view_does_not_widen_the_window_beside_the_docks_of_another(qtbot, device):
+    window = MainWindow(PluginRegistry(), device)
+    qtbot.addWidget(window)
+    window.show()
+    for name in ("spectra", "md", "tuner", "arrays", "sweep", "md"):
+        assert window.show_workspace(name) is not None
+        qtbot.wait(20)
+        assert (window.width(), window.height()) == (1280, 800), name
