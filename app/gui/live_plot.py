@@ -14,13 +14,17 @@ from PySide6.QtGui import QPainter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
+from femtolab.compute.levels import Levels
 from femtolab.errors import InputError
 from femtolab.gui import theme
+from femtolab.gui.levels_bar import ticks
 from femtolab.tables import write_csv
 
 __all__ = ["LivePlot", "ask_save_path"]
 
 _LONG_CURVE = 5000
+_LABEL_PIXELS = 50
+_ROUND_VALUES = 0.0  # in place of a tick level's spacing
 
 
 def ask_save_path(parent: QWidget, title: str, suggestion: str, kinds: str = "") -> Path | None:
@@ -37,11 +41,32 @@ def ask_save_path(parent: QWidget, title: str, suggestion: str, kinds: str = "")
     return path
 
 
+class _Axis(pg.AxisItem):
+    """On a short logarithmic axis, pyqtgraph labels every digit of a decade, however they overlap."""
+
+    def logTickValues(self, low: float, high: float, size: float, linear_ticks: list[Any]) -> list[Any]:
+        levels = super().logTickValues(low, high, size, linear_ticks)
+        has_decades = levels[0][0] is not None and high - low > 2
+        if has_decades or not -300 < low < high < 300:
+            return levels
+        limits, most = Levels(10**low, 10**high, logarithmic=True), max(3, int(size / _LABEL_PIXELS))
+        values = ticks(limits, most)
+        if len(values) < 3:
+            values = ticks(limits, most + 2)
+        return [(_ROUND_VALUES, np.log10(values).tolist())]
+
+    def logTickStrings(self, values: list[float], scale: float, spacing: float | None) -> list[str]:
+        if spacing == _ROUND_VALUES:
+            return [f"{10**value * scale:.9g}" for value in values]
+        return super().logTickStrings(values, scale, spacing)
+
+
 class LivePlot(pg.PlotWidget):
     """Named curves on labelled axes. A right click exports PNG, SVG or CSV."""
 
     def __init__(self, x_label: str, y_label: str, legend: bool = True, **options: Any) -> None:
-        super().__init__(enableMenu=False, **options)
+        axes = {side: _Axis(side) for side in ("bottom", "left")}
+        super().__init__(enableMenu=False, axisItems=axes, **options)
         self.curves: dict[str, pg.PlotDataItem] = {}
         self.legend = self.addLegend(offset=(-6, 4), verSpacing=-6) if legend else None
         self.showGrid(x=True, y=True, alpha=0.12)

@@ -1,11 +1,12 @@
 import csv
 import gc
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint
-from PySide6.QtGui import QColor, QImage, QPalette
+from PySide6.QtGui import QColor, QImage, QPainter, QPalette
 from PySide6.QtWidgets import QApplication, QMenu
 
 from femtolab.errors import InputError
@@ -99,3 +100,18 @@ def test_hundreds_of_updates_neither_crash_nor_leak(plot):
         QApplication.processEvents()
     assert len(set(objects[1:])) == 1
     assert len(plot.legend.items) == 2
+
+
+@pytest.mark.parametrize(
+    ("low", "high"), [(0.004, 0.26), (0.5, 9), (2000, 2300), (2010.6, 2011.6), (1e-3, 1e4)]
+)
+def test_a_logarithmic_axis_has_labels_that_do_not_overlap(plot, low, high):
+    plot.set_curve("a", [low, high], [1, 2])
+    plot.setLogMode(x=True)
+    axis = plot.getAxis("bottom")
+    axis.setTickDensity(0.5)
+    picture = plot.grab()
+    with QPainter(picture) as painter:
+        labels = sorted(axis.generateDrawSpecs(painter)[2], key=lambda label: label[0].left())
+    assert len({text for _, _, text in labels}) == len(labels) >= 2
+    assert all(left[0].right() <= right[0].left() for left, right in pairwise(labels))
