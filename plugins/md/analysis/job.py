@@ -46,19 +46,16 @@ def analyze(
         result, due = accumulator.result(), 0.0
         for progress in feed.all(follow):
             if time.monotonic() >= due:
-                result, due = accumulator.result(), time.monotonic() + _SECONDS_BETWEEN_RESULTS
+                result, due = feed.result(analysis), time.monotonic() + _SECONDS_BETWEEN_RESULTS
             yield replace(result, progress=progress)
-        result = accumulator.result()
+        result = feed.result(analysis)
         if not result.samples:
             raise InputError(
                 f"{trajectory.name} has too few {analysis.reads} in the range of steps asked for."
             )
         if not len(result.columns[0].values):
             raise InputError(f"{analysis.title} needs at least two frames, and {trajectory.name} gives one.")
-        changes = [
-            "The run changes stage or settings, and the result mixes them. Set first_step."
-        ] * feed.spans_changes(analysis)
-        notes = (*trajectory.warnings, *result.notes, *changes)
+        notes = (*trajectory.warnings, *result.notes)
         yield replace(result, notes=notes, progress=Progress(result.samples, result.samples))
 
 
@@ -93,10 +90,15 @@ class _Feed:
             time.sleep(_SECONDS_BETWEEN_RESULTS)
             yield Progress(self._next_frame, None, "frames")
 
-    def spans_changes(self, analysis: Analysis) -> bool:
-        """Whether anything but the compute plan was changed inside the range."""
+    def result(self, analysis: Analysis) -> Result:
+        """With a note if anything but the compute plan was changed inside the range."""
+        result = self._accumulator.result()
         steps = [event.get("step", 0) for event in self._trajectory.events if event.get("change") != "plan"]
-        return any((analysis.first_step or 0) < step < (analysis.last_step or np.inf) for step in steps)
+        inside = [s for s in steps if (analysis.first_step or 0) < s < (analysis.last_step or np.inf)]
+        if not inside:
+            return result
+        mixed = f"The result mixes stages or settings, last changed at step {max(inside)}. Set first_step."
+        return replace(result, notes=(*result.notes, mixed))
 
     def _frames(self) -> Iterator[Progress]:
         steps, began = self._trajectory.steps, time.monotonic()

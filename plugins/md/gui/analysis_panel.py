@@ -198,12 +198,22 @@ class AnalysisPanel(QWidget):
             if run is not None and not follows:
                 self._probe = Probe(analysis, device, _source_of(run, subject))
             elif run is not None or subject.trajectory is not None:
+                if run is not None:
+                    analysis = self._from_now(analysis, subject)
                 self._token = object()
                 self.whole.start(_over_file(self._token, run, subject, analysis, device))
             else:
                 self._show("Press Run, or open a trajectory")
         if run is not None:
             run.probe = self._probe
+
+    def _from_now(self, analysis: Analysis, subject: Subject) -> Analysis:
+        """The file of a live run also holds what came before, unlike the frames of an unrecorded one."""
+        shown = self._viewer.shown
+        has_range = analysis.first_step is not None or analysis.last_step is not None
+        if has_range or shown is None or shown.subject is not subject:
+            return analysis
+        return analysis.replace(first_step=shown.frame.step)
 
     def _tick(self) -> None:
         if not self._kinds:

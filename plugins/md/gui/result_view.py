@@ -52,7 +52,7 @@ class ResultView(QWidget):
         lines = []
         if self.result:
             lines = [f"{name.replace('_', ' ')} = {value:.5g}" for name, value in self.result.summary.items()]
-            lines = [*(lines if self.result.plots else ()), *self.result.notes]  # a table has the numbers
+            lines = [*self.result.notes, *(lines if self.result.plots else ())]  # a table has the numbers
         self.summary.setText(
             "\n".join(lines[:_MOST_SUMMARY_LINES]) + " …" * (len(lines) > _MOST_SUMMARY_LINES)
         )

@@ -167,6 +167,23 @@ def test_analyses_follow_a_live_run_and_one_that_cannot_leaves_it_running(user):
     assert user.md.job.active and not user.banner
 
 
+def test_restart_forgets_the_past_of_a_recorded_run_and_a_mixed_result_says_so(user, tmp_path, monkeypatch):
+    panel = user.md.analysis
+    user.shrink(blocks=10**6, steps=20)
+    record_to(user, tmp_path / "run.h5", monkeypatch)
+    user.analyse("Mean squared displacement")
+    user.press("Run")
+    user.until(lambda: panel.view.result and panel.view.result.samples > 2)
+    user.type(integrator__temperature=0.2)
+    user.until(lambda: any("mixes" in note for note in panel.view.result.notes))
+    changed_by = user.md.run.history.series["pressure"].rows_seen * 16
+    user.until(lambda: user.shown.frame.step > changed_by)
+    click(panel.restart)
+    user.until(lambda: panel.view.result and panel.view.result.samples > 2)
+    assert not any("mixes" in note for note in panel.view.result.notes)
+    assert user.md.job.active and not user.banner
+
+
 def test_the_script_and_the_run_file_repeat_the_form(user, tmp_path, capsys):
     user.shrink()
     exec(user.md.script(), {})
