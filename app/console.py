@@ -58,7 +58,7 @@ def with_progress(results: Iterable[T], title: str) -> Iterator[T]:
     from rich.progress import Progress, TextColumn
 
     console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[rate]}"))
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[rate]}", markup=False))
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
     ) as bar:

@@ -10,6 +10,8 @@ __all__ = ["Progress", "finish"]
 
 T = TypeVar("T")
 
+_STAGE_LETTERS = 24  # that a status bar has room for
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -19,13 +21,15 @@ class Progress:
     total: float | None = None
     unit: str = ""
     per_second: float | None = None
+    stage: str = ""  #: the name of the part that is running
 
     @property
     def rate_text(self) -> str:
+        stage = self.stage[:_STAGE_LETTERS]
         if not self.per_second:
-            return ""
+            return stage
         rate = f"{self.per_second:,.0f}" if self.per_second >= 100 else f"{self.per_second:.3g}"
-        return f"{rate} {self.unit}/s"
+        return ", ".join(filter(None, [stage, f"{rate} {self.unit}/s"]))
 
 
 def progress_of(result: object) -> Progress | None:

@@ -240,7 +240,8 @@ class Simulation:
             self._lent.assign(self._as_lent)
 
     def _progress(self) -> Progress:
-        return Progress(self._course.step, self._course.last_step, "steps", self._steps_per_second() or None)
+        course, rate = self._course, self._steps_per_second() or None
+        return Progress(course.step, course.last_step, "steps", rate, course.leg.name)
 
     def _steps_per_second(self) -> float:
         return self._timed_steps / self._timed_seconds if self._timed_seconds else 0.0

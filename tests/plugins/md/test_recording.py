@@ -136,6 +136,13 @@ def test_resuming_a_finished_run_says_so_and_prints_no_empty_table(femtolab, run
     assert json.loads(femtolab("md", "resume", tmp_path / "out.h5", "--json").stdout)["steps"] == 144
 
 
+def test_the_progress_names_the_stage(run_file, device):
+    run_file.write_text(RUN_FILE + '[[stage]]\nname = "melt"\n[[stage]]\nname = "age"\n')
+    with md.Simulation.from_settings(md.RunSettings.from_toml(run_file), device=device) as simulation:
+        texts = [block.progress.rate_text for block in simulation.run_timeblocks()]
+    assert [text.partition(", ")[0] for text in (texts[0], texts[-1])] == ["melt", "age"]
+
+
 def test_line_ends_letter_case_and_blank_lines_do_not_matter(run_file, tmp_path):
     typed = "\ufeff" + RUN_FILE.upper().replace("FALSE", "false").replace("\n", "\r\n\r\n")
     (tmp_path / "typed.toml").write_bytes(typed.encode())
