@@ -179,7 +179,11 @@ def reason(problem: ErrorDetails) -> str:
 
 def explain(error: ValidationError) -> str:
     lines: dict[str, str] = {}
-    for problem in error.errors():
+    problems = error.errors()
+    holders = {problem["loc"][:depth] for problem in problems for depth in range(len(problem["loc"]))}
+    for problem in problems:
+        if problem["type"] == "too_short" and problem["loc"] in holders:
+            continue  # the list is short only of the entries that were refused
         # Parts such as "list[float]" name the branch of a union that was tried, and mean nothing to users.
         parts = [p for p in problem["loc"] if isinstance(p, int) or p.isidentifier()]
         place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in parts)

@@ -76,3 +76,12 @@ def test_csv_keeps_text_from_becoming_a_formula(tmp_path):
     write_csv(tmp_path / "table.csv", ["=name", "x"], [["@SUM(A1)", -1.5], ["a,b", 2]])
     with (tmp_path / "table.csv").open(newline="") as file:
         assert list(csv.reader(file)) == [["'=name", "x"], ["'@SUM(A1)", "-1.5"], ["a,b", "2"]]
+
+
+def test_a_bad_entry_is_not_also_reported_as_a_list_that_is_too_short():
+    class Plate(Settings):
+        holes: tuple[Circle, ...] = setting(help="", min_length=1)
+
+    with pytest.raises(InputError) as refusal:
+        Plate.from_dict({"holes": [{"radius": -1}]})
+    assert str(refusal.value) == "holes[1].radius: should be greater than 0 (got -1)"
