@@ -49,7 +49,7 @@ def draft_problem(path: Path, kernel: str | None = None) -> Problem:
             "title": name,
             "target": {"kind": kind, "file": path.resolve(), "name": name, "problem_size": [_SIZE]},
             "parameters": {_SIZE: 2**20} | constants | {"block_size_x": "powers_of_two(8, 1024)"},
-            "default": {"block_size_x": 64},
+            "default": constants | {"block_size_x": 64},
             "arguments": kernels[name],
         },
         str(path),

@@ -112,6 +112,8 @@ def test_a_kernel_file_gives_a_draft(tmp_path):
     problem = load_problem(tmp_path / "k.cl")
     assert list(kernels_in(tmp_path / "k.cl")) == ["first", "second"]
     assert problem.parameters["TILE"] == 4
+    widened = problem.replace(parameters=problem.parameters | {"TILE": [1, 2, 4]})
+    assert widened.complete(widened.default)["TILE"] == 4
     assert [(a.name, a.kind, a.type) for a in problem.arguments] == [
         ("out", "inout", "float4"),
         ("in", "input", "uint"),
