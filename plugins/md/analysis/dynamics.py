@@ -1,5 +1,6 @@
 """Single-particle dynamics, all from the displacements between pairs of frames."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -123,10 +124,10 @@ def _relaxation_times(x: Column, curves: list[Column]) -> dict[str, float]:
     """Where each curve first falls to 1/e, interpolated in the logarithm of time."""
     times = {}
     for curve in curves:
-        after = int(np.argmax(curve.values < 1 / np.e)) if len(curve.values) else 0
+        after = int(np.argmax(curve.values < 1 / math.e)) if len(curve.values) else 0
         if after and x.values[after - 1] > 0:
             place = np.interp(
-                1 / np.e, curve.values[[after, after - 1]], np.log(x.values[[after, after - 1]])
+                1 / math.e, curve.values[[after, after - 1]], np.log(x.values[[after, after - 1]])
             )
             times[f"tau_{curve.name}" + "_steps" * (x.name == "steps")] = float(np.exp(place))
     return times
