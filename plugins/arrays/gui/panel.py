@@ -20,6 +20,7 @@ from PySide6.QtWidgets import (
 )
 
 from femtolab.compute.reductions import Statistics
+from femtolab.gui.buttons import button
 from femtolab.plugins.arrays.gui.axes import AxesForm
 from femtolab.plugins.arrays.gui.tree import DatasetTree
 
@@ -74,12 +75,9 @@ class ArraysPanel(QScrollArea):
         self.path_field.setToolTip("The dataset's path in the file")
         self.tree = DatasetTree()
         self.axes = AxesForm()
-        self.region_box = QCheckBox("Region")
-        self.region_box.setToolTip("Statistics of a part that you drag and resize")
-        self.crop_button = QPushButton("Crop to it")
-        self.crop_button.setToolTip("Read only the region, at full resolution")
-        self.whole_button = QPushButton("Show all")
-        self.whole_button.setToolTip("Undo cropping and zooming")
+        self.region_box = button(QCheckBox, "Region", "Statistics of a part that you drag and resize")
+        self.crop_button = button(QPushButton, "Crop to it", "Read only the region, at full resolution")
+        self.whole_button = button(QPushButton, "Show all", "Undo cropping and zooming")
         self.statistics = StatisticsTable()
         self.attributes = QTreeWidget(columnCount=2)
         self.attributes.setRootIsDecorated(False)
@@ -90,8 +88,9 @@ class ArraysPanel(QScrollArea):
         self.tabs.setFixedHeight(
             self.statistics.sizeHintForRow(0) * len(_STATISTICS) + 4 * self.fontMetrics().height() + 8
         )
-        self.tune_button = QPushButton("Tune")
-        self.tune_button.setToolTip("Find the fastest range kernel for frames like this one")
+        self.tune_button = button(
+            QPushButton, "Tune", "Find the fastest range kernel for frames like this one"
+        )
 
         content = QWidget()
         column = QVBoxLayout(content)

@@ -22,6 +22,7 @@ from PySide6.QtWidgets import (
 
 from femtolab.compute import Device
 from femtolab.errors import InputError
+from femtolab.gui.buttons import button
 from femtolab.gui.form import SettingsForm
 from femtolab.gui.form.fields import ComboBox
 from femtolab.gui.live_plot import ask_save_path
@@ -29,7 +30,6 @@ from femtolab.gui.runners import JobRunner, NewestRequest, report
 from femtolab.plugins.md.analysis.accumulator import Analysis, Source
 from femtolab.plugins.md.analysis.result import Result
 from femtolab.plugins.md.frame import Frame
-from femtolab.plugins.md.gui.buttons import button
 from femtolab.plugins.md.gui.live_run import LiveRun
 from femtolab.plugins.md.gui.probe import Probe, is_of_one_frame
 from femtolab.plugins.md.gui.result_view import ResultView

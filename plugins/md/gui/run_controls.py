@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 )
 
 from femtolab.gui import theme
+from femtolab.gui.buttons import button
 from femtolab.gui.live_plot import ask_save_path
-from femtolab.plugins.md.gui.buttons import button
 from femtolab.plugins.md.gui.recorded import Extent, Recorded
 
 

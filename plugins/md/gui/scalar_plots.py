@@ -9,8 +9,8 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QMenu
 
 from femtolab.gui import theme
+from femtolab.gui.buttons import menu_button
 from femtolab.plugins.md.frame import Reals
-from femtolab.plugins.md.gui.buttons import menu_button
 from femtolab.plugins.md.gui.history import History
 from femtolab.plugins.md.gui.noted_plot import NotedPlot, labelled
 

@@ -12,12 +12,12 @@ from PySide6.QtWidgets import QHBoxLayout, QLabel, QMenu, QVBoxLayout, QWidget
 from femtolab.compute import Device
 from femtolab.compute.levels import Levels, LevelSettings, LevelsModel
 from femtolab.gui import theme
+from femtolab.gui.buttons import menu_button
 from femtolab.gui.form.fields import ComboBox
 from femtolab.gui.levels import LevelsControl
 from femtolab.gui.runners import JobRunner, NewestRequest
 from femtolab.gui.timeline import Timeline
 from femtolab.plugins.md.frame import Frame, Reals
-from femtolab.plugins.md.gui.buttons import menu_button
 from femtolab.plugins.md.gui.overlay import Overlay, as_image
 from femtolab.plugins.md.gui.particle_view import ParticleView
 from femtolab.plugins.md.gui.subject import Subject

@@ -4,9 +4,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QSizePolicy, QVBoxLayout, QWidget
 
 from femtolab.gui import theme
+from femtolab.gui.buttons import button
 from femtolab.gui.form import SettingsForm, SettingsPanel
 from femtolab.gui.form.groups import Fold
-from femtolab.plugins.spectra.gui.buttons import button
 from femtolab.plugins.spectra.presets import PRESETS
 from femtolab.plugins.spectra.settings import Calculation, FitSettings, HitranQuery
 
@@ -30,9 +30,13 @@ class SpectraPanel(SettingsPanel[Calculation]):
         self.download_fold = Fold("Download from HITRAN", _stacked(self.query_form, self.download_button))
         self.add_below(self.download_fold)
 
-        self.fit_button = button("Fit", "Fit the conditions to the measured spectrum")
-        self.check_button = button("Check accuracy", "Compare with a direct sum of Voigt profiles")
-        self.tune_button = button("Tune", "Find the fastest kernels for this spectrum and device")
+        self.fit_button = button(QPushButton, "Fit", "Fit the conditions to the measured spectrum")
+        self.check_button = button(
+            QPushButton, "Check accuracy", "Compare with a direct sum of Voigt profiles"
+        )
+        self.tune_button = button(
+            QPushButton, "Tune", "Find the fastest kernels for this spectrum and device"
+        )
         buttons = QWidget()
         row = QHBoxLayout(buttons)
         row.setContentsMargins(0, 0, 6, 0)

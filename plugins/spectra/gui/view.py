@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 )
 
 from femtolab.gui import theme
+from femtolab.gui.buttons import button
 from femtolab.gui.levels import LevelsControl
-from femtolab.plugins.spectra.gui.buttons import button
 from femtolab.plugins.spectra.gui.plot import SpectrumPlot, Style
 from femtolab.plugins.spectra.quantities import AXIS_LABELS, UNITS, label_of
 from femtolab.plugins.spectra.scene import Curve, Scene, name_line
@@ -41,10 +41,10 @@ class SpectrumView(QWidget):
         for unit, label in AXIS_LABELS.items():
             self.unit_box.addItem(label, unit)
         self.log_x_box = QCheckBox("Log x")
-        self.whole_button = button("Whole window", "Undo the zoom")
-        self.pin_button = button("Pin", "Keep this curve, to compare others with it")
-        self.unpin_button = button("Unpin all", "Remove the pinned curves")
-        self.export_button = button("Export…", "Save every quantity and all conditions")
+        self.whole_button = button(QPushButton, "Whole window", "Undo the zoom")
+        self.pin_button = button(QPushButton, "Pin", "Keep this curve, to compare others with it")
+        self.unpin_button = button(QPushButton, "Unpin all", "Remove the pinned curves")
+        self.export_button = button(QPushButton, "Export…", "Save every quantity and all conditions")
         self.plot = SpectrumPlot(label_of(self.quantity))
         self.residual_plot = SpectrumPlot("Residual", legend=False)
         self.residual_plot.hide()

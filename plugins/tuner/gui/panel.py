@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QSizePolicy, QVBoxLayout, QWidget
 
 from femtolab.gui import theme
+from femtolab.gui.buttons import button
 from femtolab.gui.form import SettingsPanel
 from femtolab.gui.form.fields import ComboBox
 from femtolab.gui.scheduler_field import SchedulerField
@@ -39,8 +40,11 @@ class TunerPanel(SettingsPanel[Controls]):
         self.resume_box.setToolTip(
             "Results are reused only if the code, data, parameters and device are the same"
         )
-        self.overlay_box = QCheckBox("Overlay earlier sweeps")
-        self.overlay_box.setToolTip("To compare strategies or devices, run or open one after another")
+        self.overlay_box = button(
+            QCheckBox,
+            "Overlay earlier sweeps",
+            "To compare strategies or devices, run or open one after another",
+        )
         self.summary = theme.plain_label()
         self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.apply_button, self.export_button = QPushButton("Apply"), QPushButton("Export")

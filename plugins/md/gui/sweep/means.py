@@ -11,6 +11,7 @@ from PySide6.QtCore import QSignalBlocker, Signal
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from femtolab.gui import theme
+from femtolab.gui.buttons import button
 from femtolab.gui.form.fields import ComboBox
 from femtolab.gui.live_plot import ask_save_path
 from femtolab.gui.runners import NewestRequest
@@ -96,8 +97,7 @@ class MeansView(QWidget):
         self.quantity_box.setToolTip("Error bars are one standard error, from block averages")
         self.quantity_box.activated.connect(self._choose)
         self.against_box.activated.connect(self._choose)
-        self.save_button = QPushButton("Save all means…")
-        self.save_button.setToolTip("A CSV file with a row for each point")
+        self.save_button = button(QPushButton, "Save all means…", "A CSV file with a row for each point")
         self.save_button.clicked.connect(self._save)
         self.remark = theme.plain_label(wrap=False)
         self.plot = ErrorPlot()

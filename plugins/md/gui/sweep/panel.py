@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
 )
 
 from femtolab.gui import theme
+from femtolab.gui.buttons import button
 from femtolab.gui.form import SettingsPanel
 from femtolab.gui.scheduler_field import SchedulerField
 from femtolab.plugins.md.run_settings import RunSettings
@@ -45,8 +46,11 @@ class SweepPanel(SettingsPanel[SweepSettings]):
         )
         self.summary = theme.plain_label()
         self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.take_button = QPushButton("Take the base run from Dynamics")
-        self.take_button.setToolTip("Sweep the run that is set up in the Dynamics workspace")
+        self.take_button = button(
+            QPushButton,
+            "Take the base run from Dynamics",
+            "Sweep the run that is set up in the Dynamics workspace",
+        )
         self.add_above(self.summary)
         self.add_above(self.take_button)
 
