@@ -172,12 +172,18 @@ class MainWindow(QMainWindow):
             policy = QSizePolicy.Policy.Preferred if workspace is shown else QSizePolicy.Policy.Ignored
             workspace.view.setSizePolicy(policy, policy)
         self._views.updateGeometry()
+        self.centralWidget().updateGeometry()
 
     def _show_current_docks(self) -> None:
+        layout = self.layout()
+        assert layout is not None
+        layout.setEnabled(False)  # or each dock that appears takes the room of those to come
         for name, docks in self._docks.items():
             for dock in docks:
                 dock.setVisible(name == self.current_name() and dock.objectName() not in self._closed_docks)
                 dock.toggleViewAction().setVisible(name == self.current_name())
+        layout.setEnabled(True)
+        layout.invalidate()
 
     def _note_closed_docks(self) -> None:
         """Qt's stored layout cannot tell a dock that the user closed from one of another workspace."""

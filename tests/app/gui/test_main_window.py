@@ -261,3 +261,5 @@ def test_a_wide_view_does_not_widen_the_window_beside_the_docks_of_another(qtbot
         assert window.show_workspace(name) is not None
         qtbot.wait(20)
         assert (window.width(), window.height()) == (1280, 800), name
+    widths = [window.findChild(QDockWidget, f"md/{title}").width() for title in window.current.plots]
+    assert max(widths) - min(widths) < 20
