@@ -85,13 +85,13 @@ class MainWindow(QMainWindow):
         self.setStatusBar(self.status)
         self.banner = Banner()
         self._views, self._panels = QStackedWidget(), QStackedWidget()
-        centre = QWidget()
-        column = QVBoxLayout(centre)
+        self._centre = QWidget()
+        column = QVBoxLayout(self._centre)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
         column.addWidget(self.banner)
         column.addWidget(self._views, 1)
-        self.setCentralWidget(centre)
+        self.setCentralWidget(self._centre)
         self.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
         self.setDockNestingEnabled(True)
         self.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
@@ -172,7 +172,7 @@ class MainWindow(QMainWindow):
             policy = QSizePolicy.Policy.Preferred if workspace is shown else QSizePolicy.Policy.Ignored
             workspace.view.setSizePolicy(policy, policy)
         self._views.updateGeometry()
-        self.centralWidget().updateGeometry()
+        self._centre.updateGeometry()
 
     def _show_current_docks(self) -> None:
         layout = self.layout()
