@@ -131,7 +131,7 @@ def test_data_topology_follows_ids_and_labels(read):
         (b"\x89PNG\r\n\x1a\n\0\0", "a PNG image"),
         (SAMPLES["plain"].encode("utf-16"), "UTF-16"),
         (bytes(range(256)), "binary data"),
-        (gzip.compress(b"x" * 99)[:10] + b"damaged" * 9, "compression is damaged"),
+        (gzip.compress(b"x" * 99, mtime=0)[:10] + b"damaged" * 9, "compression is damaged"),
         ("2\ntitle\nA 1 2 3\nB 1,5 2 3\n", "'1,5' in the row 'B 1,5 2 3' is not a number"),
         ("2\ntitle\nA 1 2 3\nB 1 2\n", "has 3 values, and 4 are needed"),
         ("99999999999\ntitle\nA 1 2 3\n", "the limit is"),

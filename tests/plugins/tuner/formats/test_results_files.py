@@ -107,7 +107,7 @@ def test_t4_from_other_tuners(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
@@ -134,7 +134,7 @@ def test_recorded_spaces_as_people_save_them(tmp_path, text):
         (CLEAN + "8,a,2\n", "line 5 repeats"),
         (CLEAN + ",b,2\n", "no value for size"),
         ("a,b\n1,2\n", "time_ms"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged gzip"),
         ('{"schema_version": "1.0.0"}', "lacks the key 'results'"),
         ('{"schema_version": "1.0.0", "results": [3]}', "not laid out as"),
         ('{"schema_version": 1, "results": ' + "[" * 200_000, "too deeply"),
