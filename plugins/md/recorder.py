@@ -19,7 +19,6 @@ from femtolab.plugins.md.trajectory.layout import FIELDS
 from femtolab.plugins.md.trajectory.writer import Restart, TrajectoryWriter
 
 _COMMIT_SECONDS = 0.1  # a GPU can finish a block in less time than a commit takes
-_HEAD_START_SECONDS = 0.002  # the run launches its next burst before this thread takes the interpreter
 _HELD_BYTES = 8 * 2**20
 _STRESS_ORDER = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]
 _STATE_ARRAYS = ("positions", "velocities", "tags", "box")
@@ -128,12 +127,9 @@ class Recorder:
         while not ended:
             waiting = any(isinstance(item, BlockEnd) for item in self._held)
             patience = max(0.0, last_commit + _COMMIT_SECONDS - time.monotonic()) if waiting else None
-            was_idle = self._queue.empty()
             try:
                 item = self._queue.get(timeout=patience)
                 ended = item is None
-                if was_idle and not ended:
-                    time.sleep(_HEAD_START_SECONDS)
             except queue.Empty:
                 item = None
             if self._error is not None:

@@ -98,7 +98,6 @@ INLINE real3 separation(const World *w, fixed4 a, fixed4 b) { return position_of
 
 // Where the particle with this id is. For pieces that set `finds_particles`.
 INLINE uint slot_with_id(const World *w, uint id) { return USE_CELLS ? w->slot_of[id] : id; }  // only cells sort
-INLINE fixed4 find_particle(const World *w, uint id) { return positions(w)[slot_with_id(w, id)]; }
 
 // The contribution of a force `f` at the end of a lever `r` to this particle's virial and stress.
 INLINE void add_virial(Particle *p, real3 r, real3 f)

@@ -1,5 +1,6 @@
 """Pair potentials: a law u(r), how it ends, and its scaling by the particles' diameters."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -18,6 +19,8 @@ from femtolab.settings import setting
 
 Names = tuple[str, ...]
 _MOST_TYPES_IN_REGISTERS = 2
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +120,12 @@ class TruncatedPotential(PairPotential):
 
     @model_validator(mode="after")
     def _check_ending(self) -> Self:
-        if self.tail_correction and self.shift != "none":
+        if self.tail_correction and self.shift not in ("none", "potential"):
             raise ValueError(
-                'a tail correction completes the unshifted potential, so it needs shift = "none"'
+                'a tail correction completes the unaltered forces, so it needs shift = "none" or "potential"'
             )
+        if self.tail_correction and self.shift == "potential":
+            log.warning('The tail is added to a shifted energy. For the full energy, use shift = "none".')
         if self.tail_correction and self.diameters:
             raise ValueError("a tail correction takes each type to have one size, so it cannot use diameters")
         if (self.inner_cutoff is not None) != (self.shift in ("spline", "gromacs")):

@@ -50,13 +50,13 @@ def test_nist_energies_and_virials(device, reference_data, number, cutoff, shift
     assert 3 * status["virial"] == pytest.approx(virial, rel=1e-4)
 
 
-@pytest.mark.parametrize("cutoff", [2.5, 3.0])
-def test_tail_corrections_match_the_closed_forms(device, cutoff):
+@pytest.mark.parametrize(("cutoff", "shift"), [(2.5, "potential"), (3.0, "none")])
+def test_tail_corrections_match_the_closed_forms(device, caplog, cutoff, shift):
     start = liquid()
     plain, completed = (
         md.Simulation(
             start,
-            [md.LennardJones(cutoff=cutoff, shift="none", tail_correction=tail)],
+            [md.LennardJones(cutoff=cutoff, shift=shift, tail_correction=tail)],
             md.NVE(),
             device=device,
         ).status()
@@ -66,6 +66,7 @@ def test_tail_corrections_match_the_closed_forms(device, cutoff):
     pressure = 16 / 3 * np.pi * start.density**2 * (2 * cutoff**-9 / 3 - cutoff**-3)
     assert completed["potential_energy"] - plain["potential_energy"] == pytest.approx(energy, rel=1e-6)
     assert completed["pressure"] - plain["pressure"] == pytest.approx(pressure, rel=1e-6)
+    assert ("shifted energy" in caplog.text) == (shift == "potential")
 
 
 def test_step_zero_of_the_lammps_benchmark(device):
