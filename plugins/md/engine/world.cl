@@ -96,7 +96,7 @@ INLINE real3 position_of(const World *w, fixed4 at)
 // a - b, to the nearest image.
 INLINE real3 separation(const World *w, fixed4 a, fixed4 b) { return position_of(w, a - b); }
 
-// Where the particle with this id is. For pieces that set `finds_particles`.
+// For pieces that set `finds_particles`.
 INLINE uint slot_with_id(const World *w, uint id) { return USE_CELLS ? w->slot_of[id] : id; }  // only cells sort
 
 // The contribution of a force `f` at the end of a lever `r` to this particle's virial and stress.

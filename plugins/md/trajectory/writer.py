@@ -16,7 +16,6 @@ from h5py import h5f, h5p, h5s
 from numpy.typing import ArrayLike, NDArray
 
 from femtolab.errors import FemtolabError, InputError
-from femtolab.folders import replacing
 from femtolab.plugins.md.frame import Frame
 from femtolab.plugins.md.trajectory import superblock
 from femtolab.plugins.md.trajectory.base import DAMAGE, Trajectory
@@ -181,14 +180,6 @@ class TrajectoryWriter:
     def trajectory(self) -> Trajectory:
         """A reader of what is committed, with `refresh` for later commits. It outlives the writer."""
         return H5mdTrajectory(self.path or self._file)
-
-    def save_copy(self, path: Path) -> None:
-        """Put a run that was recorded in memory into a file that can be resumed. Not while it is going."""
-        with replacing(path) as scratch, h5py.File(scratch, "w", locking=False, **_CREATION) as copy:
-            self._file.copy("/", copy, "whole", expand_refs=True)  # in one piece, which keeps hard links
-            for name in list(copy["whole"]):
-                copy.move(f"whole/{name}", name)
-            del copy["whole"]
 
     def close(self) -> None:
         if self._closed:

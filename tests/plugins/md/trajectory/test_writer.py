@@ -174,16 +174,12 @@ def test_an_old_file_stays_until_the_first_commit(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-def test_a_run_in_memory_can_be_read_saved_and_resumed(tmp_path):
+def test_a_run_in_memory_can_be_read():
     with begin(None) as writer:
         trajectory = writer.trajectory()
         write_blocks(writer, 2)
         assert len(trajectory) == 0 and trajectory.refresh() and not trajectory.refresh()
     assert whole_blocks(trajectory) == 2
-    writer.save_copy(tmp_path / "run.h5")
-    with TrajectoryWriter.resume(tmp_path / "run.h5") as resumed:
-        write_blocks(resumed, 1)
-    check_with_plain_h5py(tmp_path / "run.h5", 3)
 
 
 def test_memory_does_not_grow_with_the_run(tmp_path):
