@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -184,12 +185,14 @@ def test_a_run_in_memory_can_be_read():
 
 def test_memory_does_not_grow_with_the_run(tmp_path):
     with begin(tmp_path / "run.h5") as writer:
-        write_blocks(writer, 5)
         tracemalloc.start()
-        write_blocks(writer, 100)
-        kept = tracemalloc.get_traced_memory()[0]
+        held = []
+        for _ in range(2):  # the first also reallocates h5py's table of objects, sized by earlier tests
+            write_blocks(writer, 100)
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
-    assert kept < 100_000  # of 3 MB written
+    assert held[1] - held[0] < 100_000  # of 3 MB written
 
 
 def test_frames_topology_and_large_steps_come_back(tmp_path):
