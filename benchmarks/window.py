@@ -1,6 +1,6 @@
 """The window's speed: start, replay, and answering input and keeping pace during a live run.
 
-    python -m benchmarks.window [start] [replay] [live] [spectrum] [sweep] [drawing]
+    python -m benchmarks.window [start] [replay] [live] [spectrum] [sweep] [large] [drawing]
 
 Each part checks what it timed. `drawing` is a live run with its pictures but no window, and needs no Qt.
 """
@@ -153,6 +153,27 @@ def measure_replay(options: argparse.Namespace) -> None:
                 )
 
 
+def measure_large(options: argparse.Namespace) -> None:
+    """Run this part alone, since the peak memory is the process's."""
+    import resource
+
+    from benchmarks.trajectories import first_frame, write_h5md
+
+    path = options.folder / "large.h5"
+    frames = write_h5md(path, first_frame(100_000), 10e9)
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    with Window() as window:
+        started = time.perf_counter()
+        window.main.open_file(path)
+        window.until(lambda: window.drawn[-1][1] == 100_000)
+        seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(
+            f"10 GB, {frames:,} frames of 100,000: drawn after {seconds:.2f} s, peak memory {peak / 1e3:.0f} MB"
+        )
+
+
 def headless_rate(settings: Any, seconds: float) -> float:
     from femtolab.plugins.md import Simulation
 
@@ -262,6 +283,7 @@ def main() -> None:
         "live": measure_live,
         "spectrum": measure_spectrum,
         "sweep": measure_sweep,
+        "large": measure_large,
         "drawing": measure_drawing,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
