@@ -169,9 +169,7 @@ def measure_large(options: argparse.Namespace) -> None:
         window.main.open_file(path)
         window.until(lambda: window.drawn[-1][1] == 100_000)
         seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(
-            f"10 GB, {frames:,} frames of 100,000: drawn after {seconds:.2f} s, peak memory {peak / 1e3:.0f} MB"
-        )
+        print(f"10 GB, {frames:,} frames of 100,000: drawn after {seconds:.2f} s, peak {peak / 1e3:.0f} MB")
 
 
 def headless_rate(settings: Any, seconds: float) -> float:
