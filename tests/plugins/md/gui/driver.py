@@ -89,6 +89,7 @@ class Driver:
         self.wait_for_file(path)
 
     def wait_for_file(self, path):
+        self.until(lambda: not self.md.loading.busy)  # the file may have been open before
         self.until(lambda: self.md.recorded and self.md.recorded.path == path and self.view.timeline.count)
         self.settle()
 
