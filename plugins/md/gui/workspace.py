@@ -21,12 +21,12 @@ from femtolab.plugins.md.gui.live_run import LiveRun, Update, new_run, resumed_r
 from femtolab.plugins.md.gui.potential_plot import PotentialPlot
 from femtolab.plugins.md.gui.recorded import Extent, Recorded
 from femtolab.plugins.md.gui.run_controls import FileCard, RunControls
-from femtolab.plugins.md.gui.run_files import is_run_file
 from femtolab.plugins.md.gui.run_tools import Preview, can_preview, replay_script, run_script, workload_of
 from femtolab.plugins.md.gui.saving import Saving
 from femtolab.plugins.md.gui.scalar_plots import ScalarPlots
 from femtolab.plugins.md.gui.viewer import Shown, Viewer
 from femtolab.plugins.md.presets import presets
+from femtolab.plugins.md.recognition import is_run_file
 from femtolab.plugins.md.run_settings import RunSettings, with_paths_from
 from femtolab.plugins.md.start import Start
 from femtolab.plugins.md.units import UNITS

@@ -6,13 +6,13 @@ from pydantic import model_validator
 
 from femtolab.compute import read_source
 from femtolab.plugins.md.engine.piece import Piece, System
-from femtolab.plugins.md.integrators.base import require_steps
+from femtolab.plugins.md.integrators.base import Thermostat, require_steps
 from femtolab.plugins.md.integrators.group import GroupThermostat
 from femtolab.plugins.md.schedules import ahead
 from femtolab.settings import setting
 
 
-class NoseHoover(GroupThermostat):
+class NoseHooverFriction(Thermostat):
     tau: float = setting(
         0.2, label="Relaxation", help="The thermostat's response time", unit="τ", gt=0, advanced=True
     )
@@ -22,6 +22,8 @@ class NoseHoover(GroupThermostat):
         require_steps("tau", self.tau, 2, self.dt)
         return self
 
+
+class NoseHoover(NoseHooverFriction, GroupThermostat):
     def _thermostat(self, motion_file: str) -> Piece:
         return Piece(
             self.kind,

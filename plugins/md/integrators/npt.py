@@ -9,6 +9,7 @@ from femtolab.errors import InputError
 from femtolab.plugins.md.engine.piece import Piece, System
 from femtolab.plugins.md.integrators.base import Thermostat, require_bulk, require_steps
 from femtolab.plugins.md.integrators.langevin import loss_and_noise
+from femtolab.plugins.md.integrators.nose_hoover import NoseHooverFriction
 from femtolab.plugins.md.schedules import Schedule, Varying, lowest, scaled
 from femtolab.settings import setting
 
@@ -43,18 +44,10 @@ class Barostat(Thermostat):
         }
 
 
-class NPT(Barostat, title="NPT (Nosé-Hoover)"):
+class NPT(NoseHooverFriction, Barostat, title="NPT (Nosé-Hoover)"):
     """The Martyna-Tobias-Klein equations, with one Nosé-Hoover friction on the particles and the piston."""
 
     kind: Literal["npt"] = "npt"
-    tau: float = setting(
-        0.2, label="Relaxation", help="The thermostat's response time", unit="τ", gt=0, advanced=True
-    )
-
-    @model_validator(mode="after")
-    def _check_tau(self) -> Self:
-        require_steps("tau", self.tau, 2, self.dt)
-        return self
 
     def piece(self, system: System) -> Piece:
         return Piece(
