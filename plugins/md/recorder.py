@@ -1,8 +1,6 @@
 """Saving a run on a thread of its own, so that writing overlaps computing."""
 
-import queue
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +17,8 @@ from femtolab.plugins.md.trajectory.layout import FIELDS
 from femtolab.plugins.md.trajectory.writer import Restart, TrajectoryWriter
 
 _COMMIT_SECONDS = 0.1  # a GPU can finish a block in less time than a commit takes
-_HELD_BYTES = 8 * 2**20
+_WAITING_BYTES = 8 * 2**20
+_WAITING_ITEMS = 6  # may wait whatever their size: those of two blocks
 _STRESS_ORDER = [[0, 3, 4], [3, 1, 5], [4, 5, 2]]
 _STATE_ARRAYS = ("positions", "velocities", "tags", "box")
 
@@ -88,29 +87,47 @@ Item = FrameBatch | Scalars | BlockEnd
 
 
 class Recorder:
-    """`put` items in the order of the run. Only whole blocks are committed."""
+    """`put` items in the order of the run. Only whole blocks are committed.
+
+    The thread keeps its own time. If `put` woke it, it would take the interpreter just when the run needs
+    it to start the next launch.
+    """
 
     def __init__(self, writer: TrajectoryWriter, elements: Sequence[str], observables: Sequence[str]) -> None:
         self.writer = writer
         self._elements, self.observables = elements, observables
-        self._queue: queue.Queue[Item | None] = queue.Queue(maxsize=6)  # a slow disk holds the run back
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
-        self._held: list[Item] = []
-        self._held_bytes = 0
+        self._changed = threading.Condition()
+        self._waiting: list[Item] = []
+        self._waiting_bytes = 0
+        self._is_draining = False
 
     def put(self, item: Item) -> None:
-        if self._error is not None:
-            raise self._error
         if self._thread is None:
+            self._is_draining = False
             self._thread = threading.Thread(target=self._work, name="femtolab-recorder", daemon=True)
             self._thread.start()
-        self._queue.put(item)
+        with self._changed:
+            # A slow disk holds the run back.
+            self._changed.wait_for(lambda: not self._is_full() or len(self._waiting) < _WAITING_ITEMS)
+            if self._error is not None:
+                raise self._error
+            if isinstance(item, BlockEnd):
+                for earlier in self._waiting:
+                    if isinstance(earlier, BlockEnd):
+                        earlier.checkpoint = None  # only the newest is written, so free the device's copy
+            self._waiting.append(item)
+            self._waiting_bytes += _bytes_of(item)
+            if self._is_full():
+                self._changed.notify_all()
 
     def drain(self) -> None:
         """Wait until every finished block is committed, and let the thread end."""
         if self._thread is not None:
-            self._queue.put(None)
+            with self._changed:
+                self._is_draining = True
+                self._changed.notify_all()
             self._thread.join()
             self._thread = None
             if self._error is not None:
@@ -118,54 +135,36 @@ class Recorder:
 
     def forget_unfinished_block(self) -> None:
         self.drain()
-        self._held, self._held_bytes = [], 0
         if self._error is None:  # a writer that failed has done so, and closed
             self.writer.drop_uncommitted()
 
+    def _is_full(self) -> bool:
+        return self._waiting_bytes > _WAITING_BYTES
+
     def _work(self) -> None:
-        last_commit, ended = 0.0, False
-        while not ended:
-            waiting = any(isinstance(item, BlockEnd) for item in self._held)
-            patience = max(0.0, last_commit + _COMMIT_SECONDS - time.monotonic()) if waiting else None
+        is_last = False
+        while not is_last:
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_draining or self._is_full(), _COMMIT_SECONDS)
+                items, self._waiting, self._waiting_bytes = self._waiting, [], 0
+                is_last = self._is_draining
+                self._changed.notify_all()
             try:
-                item = self._queue.get(timeout=patience)
-                ended = item is None
-            except queue.Empty:
-                item = None
-            if self._error is not None:
-                continue  # keep taking items, so that `put` never blocks
-            try:
-                if item is not None:
-                    self._hold(item)
-                is_full = self._held_bytes > _HELD_BYTES
-                if (item is None or is_full or patience == 0) and self._commit():
-                    last_commit = time.monotonic()
-                if is_full:
-                    self._append(len(self._held))
+                if self._error is None:  # after one, items are still taken, so that `put` never blocks
+                    self._write(items)
             except BaseException as error:
-                self._error, self._held = error, []
+                self._error = error
 
-    def _hold(self, item: Item) -> None:
-        if isinstance(item, FrameBatch):
-            self._held_bytes += sum(array.nbytes for array in item.download(self._elements).values())
-        elif isinstance(item, Scalars):
-            self._held_bytes += 8 * len(item) * len(self.observables) + 1000
-        elif isinstance(item, BlockEnd):
-            for earlier in self._held:
-                if isinstance(earlier, BlockEnd):
-                    earlier.checkpoint = None  # only the newest is written, so free the device's copy
-        self._held.append(item)
-
-    def _commit(self) -> bool:
-        ends = [(index, item) for index, item in enumerate(self._held) if isinstance(item, BlockEnd)]
+    def _write(self, items: Sequence[Item]) -> None:
+        ends = [(index, item) for index, item in enumerate(items) if isinstance(item, BlockEnd)]
         if ends:
             index, end = ends[-1]
-            self._append(index + 1)
+            self._append(items[: index + 1])
             self.writer.commit(end.finished_blocks, end.restart())
-        return bool(ends)
+            items = items[index + 1 :]
+        self._append(items)
 
-    def _append(self, count: int) -> None:
-        items, self._held, self._held_bytes = self._held[:count], self._held[count:], 0
+    def _append(self, items: Sequence[Item]) -> None:
         for item in items:
             if isinstance(item, FrameBatch):
                 self.writer.append_frames(item.steps, item.times, item.edges, item.download(self._elements))
@@ -179,3 +178,9 @@ class Recorder:
             self.writer.append_scalars(
                 rows.steps, rows.times, {name: rows.column(name) for name in self.observables}
             )
+
+
+def _bytes_of(item: Item) -> int:
+    if isinstance(item, FrameBatch) and item.on_device is not None:
+        return item.on_device.buffer.size
+    return 8 * len(item) * len(item.values) + 1000 if isinstance(item, Scalars) else 1000

@@ -152,5 +152,6 @@ class Machine:
         sent = cl.enqueue_copy(self._queue, self._records[0], self._record.copy(), is_blocking=False)
         for launch in range(count):
             cl.enqueue_nd_range_kernel(self._queue, self._kernels[launch & 1], size, group)
+        self._queue.finish()  # on NVIDIA, waiting inside the read would hold up the recorder's reads
         cl.enqueue_copy(self._queue, self._record, self._records[count & 1])
         sent.wait()
