@@ -1,6 +1,7 @@
 """HDF5 files: their tree, attributes and datasets."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,13 +14,11 @@ from numpy.typing import NDArray
 
 from femtolab.compute.reductions.elements import is_numeric
 from femtolab.errors import InputError
+from femtolab.hdf5_filters import require_filters
 from femtolab.plugins.arrays import regions
 from femtolab.plugins.arrays.regions import Region
 from femtolab.plugins.arrays.stored import StoredArray, describe_shape, describe_type
 from femtolab.settings import suggestion
-
-with suppress(ImportError):
-    import hdf5plugin  # noqa: F401  (importing it registers Blosc, LZ4, Zstandard and other filters)
 
 MAX_LISTED = 10_000
 MAX_ATTRIBUTES = 500
@@ -44,14 +43,18 @@ class Entry:
         return self.type if self.shape is None else f"{describe_shape(self.shape)}, {self.type}"
 
 
+def _open(path: Path) -> h5py.File:
+    with suppress(OSError):
+        return h5py.File(path, "r", locking=False)
+    with suppress(OSError):  # its writer is running, or was killed
+        return h5py.File(path, "r", locking=False, swmr=True)
+    return h5py.File(path, "r")  # the caller's script has it open, and HDF5 wants the same options again
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
-        try:
-            file = h5py.File(path, "r", locking=False)
-        except OSError:
-            file = h5py.File(path, "r", locking=False, swmr=True)  # its writer is running, or was killed
-        with file:
+        with _open(path) as file:
             yield file
     except InputError:
         raise
@@ -158,9 +161,9 @@ class Hdf5Array(StoredArray):
                 held = "no data" if entry.shape is None else entry.type
                 raise InputError(f"'{name}' in {path.name} is not numeric: it holds {held}.")
             super().__init__(path, name, node.shape, _value_type(node), node.chunks)
-            creation = node.id.get_create_plist()
-            self._filters = [creation.get_filter(n) for n in range(creation.get_nfilters())]
-            chunk_bytes = np.prod(node.chunks, dtype=float) * node.dtype.itemsize if self._filters else 0
+            require_filters(node, self.label)
+            is_filtered = node.id.get_create_plist().get_nfilters() > 0
+            chunk_bytes = math.prod(node.chunks) * node.dtype.itemsize if is_filtered else 0
             if chunk_bytes > MAX_COMPRESSED_CHUNK_BYTES:
                 raise InputError(
                     f"{self.label} is compressed in chunks of {chunk_bytes / 2**20:,.0f} MiB, and the limit "
@@ -171,31 +174,31 @@ class Hdf5Array(StoredArray):
 
     def _require_sources(self, node: h5py.Dataset) -> None:
         """HDF5 would silently give the fill value for a missing source."""
-        creation = node.id.get_create_plist()
-        for name in {creation.get_virtual_filename(n) for n in range(creation.get_virtual_count())} - {"."}:
-            folder = Path(node.file.filename).parent
-            places = Path(name), folder / name, folder / Path(name).name
-            if "%" not in name and not any(place.exists() for place in places):
-                raise InputError(f"{self.label} is a virtual dataset, and its source {name} is missing.")
+        creation, folder = node.id.get_create_plist(), Path(node.file.filename).parent
+        sources: dict[str, set[str]] = {}
+        for number in range(creation.get_virtual_count()):
+            source, name = creation.get_virtual_filename(number), creation.get_virtual_dsetname(number)
+            if "%" not in source + name:  # a pattern stands for whichever files there are
+                sources.setdefault(node.file.filename if source == "." else source, set()).add(name)
+        for source, names in sources.items():
+            places = folder / source, Path(source), folder / Path(source).name
+            place = next((place for place in places if place.exists()), None)
+            if place is None:
+                raise InputError(f"{self.label} is a virtual dataset, and its source {source} is missing.")
+            with _opened(place) as file:
+                for name in names:
+                    if not isinstance(dataset := _member(file, name), h5py.Dataset):
+                        raise InputError(
+                            f"{self.label} is a virtual dataset, and its source '{name}' in {place.name} "
+                            "is missing or is a broken link."
+                        )
+                    require_filters(dataset, self.label)
 
     def _read(self, region: Region) -> NDArray[Any]:
         with _opened(self.path) as file:
-            try:
-                values = np.asarray(_require(file, self.path, self.name)[regions.slices(region)])
-            except OSError:
-                self._require_filters()
-                raise
+            values = np.asarray(_require(file, self.path, self.name)[regions.slices(region)])
         if values.dtype.names:
             real, imaginary = (values[field] for field in values.dtype.names)
             values = real.astype(self.dtype)
             values.imag = imaginary
         return values
-
-    def _require_filters(self) -> None:
-        for code, _flags, _values, name in self._filters:
-            if not h5py.h5z.filter_avail(code):
-                title = name.decode(errors="replace").partition(";")[0] or "unnamed"
-                raise InputError(
-                    f"{self.label} needs the HDF5 filter {code} ({title}), which is not installed. "
-                    "`pip install hdf5plugin` adds the common ones."
-                ) from None

@@ -12,6 +12,7 @@ from typing import Any
 
 import h5py
 
+from femtolab.hdf5_filters import require_filters
 from femtolab.plugins.md.trajectory import superblock
 
 _ENDLESS = 2**60
@@ -69,7 +70,7 @@ def _close(file: h5py.File, raw: io.FileIO) -> None:
 
 
 def member(group: h5py.Group, name: str) -> Any:
-    """The group or dataset at this path, or None. What lies in another file is refused."""
+    """The group or dataset at this path, or None. What lies in another file or lacks a filter is refused."""
     node = group
     for part in name.split("/"):
         if not isinstance(node, h5py.Group) or (link := node.get(part, getlink=True)) is None:
@@ -81,4 +82,5 @@ def member(group: h5py.Group, name: str) -> Any:
         sources = [source.file_name for source in node.virtual_sources()] if node.is_virtual else []
         if node.external or any(source != "." for source in sources):
             raise ValueError(f"the values of '{name}' are kept in other files")
+        require_filters(node, f"The dataset '{node.name}'")
     return node

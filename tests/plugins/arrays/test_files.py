@@ -115,6 +115,20 @@ def test_limits_and_missing_sources(tmp_path):
     with h5py.File(tmp_path / "part.h5", "w") as file:
         file["data"] = np.float32([1, 2, 3, 4])
     assert statistics(open_array(tmp_path / "odd.h5", "virtual")).sum == 10
+    with h5py.File(tmp_path / "part.h5", "w") as file:  # as in a detector's master file
+        file["data"] = h5py.ExternalLink("gone.h5", "data")
+    with pytest.raises(InputError, match="broken link"):
+        open_array(tmp_path / "odd.h5", "virtual")
+    with h5py.File(tmp_path / "part.h5", "w") as file:
+        file.create_dataset("data", (4,), "f4", compression=40000, allow_unknown_filter=True)
+    with pytest.raises(InputError, match="filter 40000"):
+        open_array(tmp_path / "odd.h5", "virtual")
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_the_script_has_open_itself(sample_file, mode):
+    with h5py.File(sample_file, mode) as file:
+        assert statistics(open_array(sample_file, "curve")).max == file["curve"][-1]
 
 
 def test_a_matlab_style_file(tmp_path):
