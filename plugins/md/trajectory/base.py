@@ -3,7 +3,7 @@
 import operator
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,23 +41,25 @@ class Observable:
     unit: str = ""
 
 
-class LazyObservables(Mapping[str, Observable]):
+class _Observables(Mapping[str, Observable]):
     """Reads a series each time that it is asked for, so that opening a long run costs nothing."""
 
-    def __init__(self, loaders: Mapping[str, Callable[[], Observable]]) -> None:
-        self._loaders = loaders
+    def __init__(self, names: Collection[str], read: Callable[[str], Observable]) -> None:
+        self._names, self._read = names, read
 
     def __getitem__(self, name: str) -> Observable:
-        return self._loaders[name]()
+        if name not in self._names:
+            raise KeyError(name)
+        return self._read(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._loaders
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._loaders)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._loaders)
+        return len(self._names)
 
 
 class Trajectory(ABC):
@@ -67,7 +69,6 @@ class Trajectory(ABC):
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self.observables: Mapping[str, Observable] = {}
         #: For length, time, velocity, force, mass and each observable. Empty for reduced or unknown units.
         self.units: dict[str, str] = {}
         #: For a femtolab run: its settings, plan and device.
@@ -75,6 +76,7 @@ class Trajectory(ABC):
         #: The changes made while a femtolab run was going, oldest first.
         self.events: list[dict[str, Any]] = []
         self.warnings: list[str] = []
+        self._series: Mapping[str, Any] = {}  # for each observable, what `_observable` needs to read it
         self._steps: Integers = np.empty(0, np.int64)
         self._times: Reals | None = None
         self._lock = threading.RLock()
@@ -89,6 +91,11 @@ class Trajectory(ABC):
     def times(self) -> Reals | None:
         """The time of each frame, or None if the file does not say."""
         return self._times
+
+    @property
+    def observables(self) -> Mapping[str, Observable]:
+        # Stored, it would make a cycle, and keep the trajectory in memory until a full collection.
+        return _Observables(self._series, self._observable)
 
     @property
     def particles(self) -> int:
@@ -144,6 +151,9 @@ class Trajectory(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _observable(self, name: str) -> Observable:
+        return self._series[name]
 
     def _has_frame(self, index: int) -> bool:
         return index < len(self)

@@ -15,7 +15,6 @@ from femtolab.plugins.md.trajectory.base import (
     DAMAGE,
     MAX_PARTICLES,
     MAX_ROWS,
-    LazyObservables,
     Observable,
     Trajectory,
     check_size,
@@ -90,8 +89,8 @@ class _Run:
 
     def __init__(self, file: h5py.File) -> None:
         self.warnings: list[str] = []
-        self.dt = float(file.attrs["dt"]) / int(file.attrs.get(STEP_SIZE, 1)) if "dt" in file.attrs else None
         self._step_size = size = int(file.attrs.get(STEP_SIZE, 1))
+        self.dt = float(file.attrs["dt"]) / size if "dt" in file.attrs else None
         scalars = _first(file, "scalars/scalars", "scalar_saver/scalars", "scalars")
         self._scalars = _Scalars(scalars, size) if scalars is not None and scalars.ndim == 3 else None
         stresses = _first(
@@ -216,10 +215,8 @@ class _Run:
             ends = scalars.dataset[scalars.blocks - 1, :, scalars.columns.index("Vol")]
             if np.allclose(ends, volume, rtol=1e-6, atol=0):
                 return None
-            steps, volumes = (
-                scalars.steps(self._block_steps) + 1,
-                scalars.column("Vol"),
-            )  # taken after the move
+            steps = scalars.steps(self._block_steps) + 1  # the volume is taken after the move
+            volumes = scalars.column("Vol")
         else:
             blocks = sorted(self._restarts)[1:]
             if not blocks or np.array_equal(
@@ -329,7 +326,6 @@ class Gamdpy(Trajectory):
         self._view, self._run, self._series, self._stamp = view, run, series, stamp
         self._steps, self._times = run.steps, None if run.dt is None else run.steps * run.dt
         self.warnings = run.warnings
-        self.observables = LazyObservables({name: partial(self._observable, name) for name in series})
 
     def _observable(self, name: str) -> Observable:
         with self._reading(f"'{name}'"):

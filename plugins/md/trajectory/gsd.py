@@ -39,7 +39,6 @@ class Gsd(Trajectory):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._source = path
         self._file = io.FileIO(path)
         try:
             self._read_index()

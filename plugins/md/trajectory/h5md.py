@@ -2,7 +2,6 @@
 
 import math
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,7 @@ import numpy as np
 
 from femtolab.errors import FemtolabError
 from femtolab.plugins.md.frame import Frame
-from femtolab.plugins.md.trajectory.base import (
-    DAMAGE,
-    LazyObservables,
-    Observable,
-    Trajectory,
-    readable_prefix,
-)
+from femtolab.plugins.md.trajectory.base import DAMAGE, Observable, Trajectory, readable_prefix
 from femtolab.plugins.md.trajectory.claim import is_claimed
 from femtolab.plugins.md.trajectory.h5md_elements import Element, surviving_rows
 from femtolab.plugins.md.trajectory.h5md_particles import Particles
@@ -104,7 +97,6 @@ class H5mdTrajectory(Trajectory):
         self.units = {name: unit for name, (element, _) in series.items() if (unit := element.unit)}
         self.units |= particles.units
         self.metadata, self.events = record
-        self.observables = LazyObservables({name: partial(self._observable, name) for name in series})
         self.warnings = list(particles.warnings)
         if frames < particles.declared_frames:
             self._warn(

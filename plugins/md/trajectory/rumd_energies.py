@@ -34,7 +34,7 @@ class RumdEnergies(Trajectory):
         self._particles = int(keys["n"])
         steps = np.arange(len(rows))
         factors = dict.fromkeys(_PER_PARTICLE, self._particles) | dict.fromkeys(_STRESSES, -1)
-        self.observables = {
+        self._series = {
             (_PER_PARTICLE | _PLAIN | _STRESSES).get(name, name): Observable(
                 steps, steps * float(keys["dt"]), values * factors.get(name, 1)
             )
@@ -49,4 +49,4 @@ class RumdEnergies(Trajectory):
         raise IndexError(index)
 
     def _release(self) -> None:
-        self.observables = {}
+        """No file is open."""

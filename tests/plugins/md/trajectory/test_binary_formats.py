@@ -1,16 +1,18 @@
 """The HDF5 layouts and GSD, written here as their programs' documents describe them."""
 
 import os
+import weakref
 
 import h5py
 import numpy as np
 import pytest
 
 from femtolab.errors import InputError
-from femtolab.plugins.md.trajectory import is_trajectory, open_trajectory
+from femtolab.jobs import finish
+from femtolab.plugins.md.trajectory import convert, is_trajectory, open_trajectory
 from femtolab.plugins.md.trajectory.layout import Layout
 from femtolab.plugins.md.trajectory.writer import TrajectoryWriter
-from tests.plugins.md.trajectory.samples import assert_same, random_frames, read_all
+from tests.plugins.md.trajectory.samples import assert_same, random_frames, read_all, record
 
 POSITIONS = np.random.default_rng(0).uniform(0.1, 3.9, (3, 4, 3))
 
@@ -179,3 +181,14 @@ def test_gsd_against_the_library_that_writes_it(tmp_path, size):
     assert last.box.matrix[1, :2].tolist() == [3, 6] and (last.images == 2).all() and not first.images.any()
     assert last.type_names == ("solvent", "X") and last.masses.tolist() == [1, 2, 3, 4]
     assert last.topology.molecules.tolist() == [0, 0, -1, 0]
+
+
+@pytest.mark.parametrize("format", ["h5md", "gamdpy"])
+def test_a_closed_trajectory_is_freed_without_the_collector(tmp_path, format):
+    source = record(tmp_path / "in.h5", random_frames(), [0, 10, 20], virial=[1, 2, 3])
+    finish(convert(source, tmp_path / "out.h5", format))
+    with open_trajectory(tmp_path / "out.h5") as trajectory:
+        assert trajectory.observables["virial"].values[0] == 1
+    freed = weakref.ref(trajectory)
+    del trajectory
+    assert freed() is None
