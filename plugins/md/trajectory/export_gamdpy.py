@@ -37,15 +37,16 @@ class _Blocks:
 
 
 def write_gamdpy(source: Trajectory, frames: Selection, path: Path, warnings: list[str]) -> Iterator[int]:
-
     sample = frames[0]
+    if not len(sample):
+        raise InputError(f"gamdpy's layout needs particles, and step {sample.step} has none.")
     arrays = 2 + (sample.velocities is not None) * 6 + (sample.forces is not None)  # restarts included
     # HDF5 does not recover from a failed write. A frame that ends a block is stored twice.
     check_free_space(path.parent, 2**20 + 2 * len(frames) * arrays * 4 * sample.positions.size)
     with h5py.File(path, "w") as file:
         if len(frames) == 1:
-            file.attrs[TYPE_NAMES] = frames[0].type_names
-            _write_configuration(file.create_group("configuration"), frames[0])
+            file.attrs[TYPE_NAMES] = sample.type_names
+            _write_configuration(file.create_group("configuration"), sample)
             yield 1
             return
         blocks = _cut_into_blocks(frames.steps, warnings)
@@ -64,11 +65,9 @@ def _cut_into_blocks(steps: Integers, warnings: list[str]) -> _Blocks:
     if (np.diff(steps) <= 0).any():
         raise InputError("gamdpy's layout needs frames whose steps increase.")
     rhythm = rhythm_of(steps)
-    starts = (
-        np.flatnonzero((steps - rhythm.start) % rhythm.period == 0)
-        if rhythm
-        else np.array([0, len(steps) - 1])
-    )
+    starts = np.flatnonzero((steps - rhythm.start) % rhythm.period == 0).tolist() if rhythm else []
+    if len(starts) < 2:  # no whole period, so all the frames make one block
+        starts = [0, len(steps) - 1]
     within = steps[starts[0] : starts[1] + 1] - steps[starts[0]]
     wanted = steps[starts[0]] + np.arange(len(starts) - 1)[:, None] * within[-1] + within
     indices = np.searchsorted(steps, wanted).clip(max=len(steps) - 1)

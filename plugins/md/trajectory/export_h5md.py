@@ -108,6 +108,8 @@ def write_h5md(source: Trajectory, frames: Sequence[Frame], path: Path, warnings
     survey = _Survey(frames[0])
     for frame in (frames[len(frames) > 1], frames[-1]):
         survey.take(frame)
+    if not survey.count and not any(survey.take(frame) and survey.count for frame in frames):
+        raise InputError("None of the frames has any particles.")
     written = 0
     for written in _write_frames(source, frames, path, survey):
         yield written

@@ -1,6 +1,7 @@
 """Extended XYZ and LAMMPS data files."""
 
 import gzip
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -29,13 +30,13 @@ def write_xyz(source: Trajectory, frames: Sequence[Frame], path: Path, warnings:
                 "forces": frame.forces,
             }
             columns = {
-                "species": np.array([_one_word(name) for name in frame.type_names])[frame.types],
+                "species": np.array([_one_word(name) for name in frame.type_names], str)[frame.types],
                 **{name: _in_space(values) for name, values in vectors.items() if values is not None},
                 "masses": frame.masses,
                 "molecule": frame.topology.molecules,
             }
             columns |= {key: v for name, v in frame.extras.items() if (key := _one_word(name)) not in columns}
-            tables = {name: v.reshape(len(v), -1) for name, v in columns.items() if v is not None}
+            tables = {name: _as_table(v) for name, v in columns.items() if v is not None}
             kinds = {"U": "S", "f": "R"}
             properties = ":".join(
                 f"{name}:{kinds.get(v.dtype.kind, 'I')}:{v.shape[1]}" for name, v in tables.items()
@@ -53,8 +54,10 @@ def write_lammps_data(
     if len(frames) > 1:
         warnings.append(f"A data file holds one frame, so the last (step {frames[-1].step}) is written.")
     frame = frames[-1]
-    if frame.box is None:
-        raise InputError("A LAMMPS data file needs a box, and this frame has none.")
+    if frame.box is None or not len(frame):
+        raise InputError(
+            f"A LAMMPS data file needs {'particles' if frame.box else 'a box'}, and this frame has none."
+        )
     box, rotation = _upright(frame.box)
     if not np.allclose(rotation, np.eye(frame.dimensions)):
         warnings.append("The system is rotated so that its first edge lies along x, as LAMMPS requires.")
@@ -95,6 +98,10 @@ def _one_word(name: str) -> str:
     return re.sub(r"""[\s:="'#]+""", "_", name) or "_"
 
 
+def _as_table(values: NDArray[Any]) -> NDArray[Any]:
+    return values.reshape(len(values), math.prod(values.shape[1:]))  # -1 would fail for no particles
+
+
 def _in_space(vectors: NDArray[Any]) -> NDArray[Any]:
     return np.pad(vectors, ((0, 0), (0, 3 - vectors.shape[1])))
 
@@ -105,7 +112,7 @@ def _numbers(values: NDArray[Any]) -> str:
 
 def _write_rows(file: IO[str], blocks: Iterable[NDArray[Any]]) -> None:
     """With just enough digits to read back the same numbers."""
-    columns = [column for block in blocks for column in block.reshape(len(block), -1).T]
+    columns = [column for block in blocks for column in _as_table(block).T]
     template = " ".join("%.9g" if column.dtype == np.float32 else "%s" for column in columns) + "\n"
     for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
         rows = zip(*(column[start : start + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)

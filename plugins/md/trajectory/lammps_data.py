@@ -122,6 +122,10 @@ class LammpsData(SingleFrame):
             )
         width = len(rows[0].split())
         names = _STYLES[self._atom_style(rows, width)].split()
+        if width not in (len(names), len(names) + 3):
+            raise ValueError(
+                f"its atoms have {width} columns, and those of the style that it names are {' '.join(names)}"
+            )
         table = self._table(rows, names + ["ix", "iy", "iz"] * (width == len(names) + 3), "atom")
         table["id"] = whole_numbers(table["id"], "id", np.int64)
         order = np.argsort(table["id"], kind="stable")

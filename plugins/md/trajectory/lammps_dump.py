@@ -85,7 +85,9 @@ class LammpsDump(TextTrajectory[DumpHeader]):
         positions, images = _coordinates(table, axes, box and flattened(box, len(axes)))
         if box and is_flat(positions, box):
             axes = "xy"
-        extras = {_EXTRAS.get(k, k): v for k, v in table.items() if k not in _USED and k not in words}
+        vectors = ([prefix + axis for axis in axes] for prefix in "ivf")
+        used = _USED.difference(*(names for names in vectors if not table.keys() >= set(names)))
+        extras = {_EXTRAS.get(k, k): v for k, v in table.items() if k not in used and k not in words}
         if "radius" in extras:
             extras.setdefault("diameter", 2 * extras.pop("radius"))
         return Frame(

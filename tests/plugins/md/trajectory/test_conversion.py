@@ -19,6 +19,7 @@ from tests.plugins.md.trajectory.samples import (
     read_all,
     record,
 )
+from tests.plugins.md.trajectory.test_text_formats import dump
 
 SHEARED = np.array([[5.0, 0, 0], [2, 6, 0], [0, 0, 7]])
 FLAT = np.diag([8.0, 9.0])
@@ -114,6 +115,24 @@ def test_h5md_holds_frames_that_differ(tmp_path):
     found = read_all(tmp_path / "out.h5")
     assert_same(found, read_all(tmp_path / "in.xyz"))
     assert [frame.velocities is None for frame in found] == [True, True, False, True, True]
+
+
+def test_frames_with_no_particles(tmp_path):
+    source = tmp_path / "deposit.lammpstrj"
+    source.write_text(dump(0, rows=()) + dump(5, rows=()) + dump(10) + dump(15, rows=()))
+    for name in ("out.h5", "out.xyz"):
+        finish(convert(source, tmp_path / name))
+        assert_same(read_all(tmp_path / name), read_all(source))
+    for format in ("h5md", "gamdpy", "lammps-data"):
+        with pytest.raises(InputError, match="particles"):
+            finish(convert(source, tmp_path / "none", format, frames=slice(2)))
+
+
+def test_frames_that_span_no_whole_block_are_exported_to_gamdpy_as_one(tmp_path):
+    frames = random_frames([2, 4, 8, 16, 32, 34, 36, 40, 48])
+    done = finish(convert(record(tmp_path / "in.h5", frames), tmp_path / "out.h5", "gamdpy"))
+    assert_same(read_all(tmp_path / "out.h5"), frames, 2e-6, clock=False)
+    assert "spaced otherwise" in done.warnings[0]
 
 
 def test_observables_units_and_settings_are_kept(tmp_path):

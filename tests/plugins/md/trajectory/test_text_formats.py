@@ -104,6 +104,11 @@ def test_each_kind_of_dump_coordinates(read, columns, row):
     assert read(dump(0, columns, [row]))[0].unwrapped().tolist() == [[5, 1, 4]]
 
 
+def test_part_of_a_vector_is_kept_as_an_extra(read):
+    (frame,) = read(dump(0, "x y z vx fx fy fz", ["1 2 3 4 5 6 7"]))
+    assert (frame.velocities, frame.extras, frame.forces.tolist()) == (None, {"vx": [4]}, [[5, 6, 7]])
+
+
 def test_dump_time_units_and_two_dimensions(tmp_path):
     path = tmp_path / "dump"
     path.write_text(
@@ -142,6 +147,7 @@ def test_data_topology_follows_ids_and_labels(read):
         (dump(0, "id x y z", ["1 2 3 4", "1 0 0 0"]), "id 1 is there twice"),
         (dump(0).replace("NUMBER OF ATOMS", "NUMBER OF ENTRIES"), "not a dump of atoms"),
         (DATA.replace("1 1 7 3", "1 1 7 4"), "no particle with id 4"),
+        (DATA.replace("# bond", "# atomic"), "9 columns, and those of the style"),
         (DATA.replace("1 1 7 3", ""), "gives 1 bonds, and it has 0"),
         (DATA.replace(" # bond", "").replace("1 bonds", "").partition("Bonds")[0], "either style"),
     ],
