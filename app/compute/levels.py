@@ -193,7 +193,9 @@ class LevelsModel:
             if settings.scope != "frame" and settings.mode != "locked":
                 history = _followed(settings, history, levels, limits, summary)
                 levels = _usable(settings, (history.low, history.high)) if history else levels
-        histogram = reducer.histogram(values, HISTOGRAM_BINS, _window(levels, summary), levels.logarithmic)
+        histogram = reducer.histogram(
+            values, HISTOGRAM_BINS, _window(levels, summary), logarithmic=levels.logarithmic
+        )
         with self._lock:
             if settings is self._settings and resets == self._resets:
                 self._history, self.reading = history, Reading(levels, summary, histogram)
@@ -290,7 +292,7 @@ def _followed(
 
 def _window(levels: Levels, summary: Summary) -> Limits:
     """The histogram's range: the limits and the data around them, but not a far outlier."""
-    least = summary.min_positive or math.nan if levels.logarithmic else summary.min
+    least = (summary.min_positive or math.nan) if levels.logarithmic else summary.min
     low = max(float(least), levels.value_at(-_HISTOGRAM_MARGIN)) if least < levels.low else levels.low
     high = min(float(summary.max), levels.value_at(1 + _HISTOGRAM_MARGIN))
     return min(low, levels.low), high if high > levels.high else levels.high

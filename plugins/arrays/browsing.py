@@ -55,7 +55,7 @@ def select(path: Path, name: str | None) -> Selection:
     attributes = {}
     try:
         if name is None:
-            numeric = [entry for entry in files.list_arrays(path, _MEMBERS_SEARCHED) if entry.is_numeric]
+            numeric = [entry for entry in files.list_arrays(path, most=_MEMBERS_SEARCHED) if entry.is_numeric]
             name = max(numeric, key=lambda entry: math.prod(entry.shape or ())).name if numeric else "/"
         if name:
             attributes = hdf5.attributes(path, name)

@@ -54,9 +54,8 @@ def stats(
     array = open_array(file, dataset)
     if percentile:
         checked_percents(percentile)
-    found = finish(
-        with_progress(scan_statistics(array, region, _device(device, array)), "Reading")
-    ).statistics
+    job = scan_statistics(array, region=region, device=_device(device, array))
+    found = finish(with_progress(job, "Reading")).statistics
     fields = ("min", "max", "mean", "std", "sum", "min_positive", "finite", "nonfinite")
     numbers = {field: getattr(found, field) for field in fields}
     ranked: dict[str, float] = {}

@@ -30,7 +30,7 @@ def require_format(path: Path) -> Format:
     raise InputError(f"{path.name} is {'neither HDF5 nor .npy' if path.stat().st_size else 'empty'}.")
 
 
-def list_arrays(file: str | Path, most: int = hdf5.MAX_LISTED) -> list[Entry]:
+def list_arrays(file: str | Path, *, most: int = hdf5.MAX_LISTED) -> list[Entry]:
     """The `name`, `shape`, `type` and `is_numeric` of the datasets among the first `most` members."""
     path = Path(file)
     if require_format(path) == "hdf5":

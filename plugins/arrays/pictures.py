@@ -45,7 +45,7 @@ class Picture:
         return self.steps != (1, 1)
 
 
-def picture(array: StoredArray, view: View | None = None, device: Device | None = None) -> Picture:
+def picture(array: StoredArray, view: View | None = None, *, device: Device | None = None) -> Picture:
     """What the viewer shows."""
     return finish(scan_picture(array, view or View.default_for(array.shape), Reducer(device)))
 

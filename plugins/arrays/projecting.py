@@ -131,6 +131,7 @@ def project(
     array: StoredArray,
     axis: int | Sequence[int],
     kind: str = "max",
+    *,
     region: str | None = None,
     device: Device | None = None,
 ) -> NDArray[Any]:

@@ -49,7 +49,7 @@ class Scan:
 
 
 def scan_statistics(
-    array: StoredArray, region: str | None = None, device: Device | None = None
+    array: StoredArray, *, region: str | None = None, device: Device | None = None
 ) -> Iterator[Scan]:
     """The job behind `statistics`. It yields after each block."""
     box = regions.parse(region, array.shape)
@@ -61,9 +61,9 @@ def scan_statistics(
     yield Scan(reader.progress, found, finished=True)
 
 
-def statistics(array: StoredArray, region: str | None = None, device: Device | None = None) -> Statistics:
+def statistics(array: StoredArray, *, region: str | None = None, device: Device | None = None) -> Statistics:
     """Of the whole array, or of a region such as "0:100, :, 5". With no device, NumPy does the work."""
-    return finish(scan_statistics(array, region, device)).statistics
+    return finish(scan_statistics(array, region=region, device=device)).statistics
 
 
 def scan_percentiles(array: StoredArray, percents: ArrayLike, region: str | None = None) -> Iterator[Any]:
@@ -74,6 +74,6 @@ def scan_percentiles(array: StoredArray, percents: ArrayLike, region: str | None
         yield reader.progress if found is None else found
 
 
-def percentiles(array: StoredArray, percents: ArrayLike, region: str | None = None) -> NDArray[np.float64]:
+def percentiles(array: StoredArray, percents: ArrayLike, *, region: str | None = None) -> NDArray[np.float64]:
     """Exact. The data is read once for each 16 bits of its type."""
     return finish(scan_percentiles(array, percents, region))

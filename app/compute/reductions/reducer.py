@@ -66,39 +66,49 @@ class Reducer:
         return self.device.lease.shared() if self.device else nullcontext()
 
     def summary(
-        self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False
+        self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False
     ) -> Summary:
         """Minimum, maximum, smallest positive value and count of non-finite values, in one pass."""
         found, size = self._fold("summary", _SUMMARY, array, axis, keepdims, on_device)
         return Summary(found["min"], found["max"], found["min_positive"], found["nonfinite"], size)
 
-    def sum(self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False) -> Any:
+    def sum(self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False) -> Any:
         """Exact for integers, however large, and in float64 for the rest."""
         return self._field("sums", "sum", array, axis, keepdims, on_device)
 
-    def sum_abs(self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False) -> Any:
+    def sum_abs(
+        self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False
+    ) -> Any:
         return self._field("sum_abs", "sum", array, axis, keepdims, on_device)
 
-    def max_abs(self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False) -> Any:
+    def max_abs(
+        self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False
+    ) -> Any:
         return self._field("max_abs", "max_abs", array, axis, keepdims, on_device)
 
-    def mean(self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False) -> Any:
+    def mean(self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False) -> Any:
         return self._field("sums", "mean", array, axis, keepdims, on_device)
 
-    def variance(self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False) -> Any:
+    def variance(
+        self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False
+    ) -> Any:
         """The mean squared deviation (NumPy's `ddof=0`), in two passes."""
         return self._field("variance", "variance", array, axis, keepdims, on_device)
 
-    def argmin(self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False) -> Any:
+    def argmin(
+        self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False
+    ) -> Any:
         """The first finite minimum's index, counted in C order over the reduced axes; -1 if there is none."""
         return self._field("positions", "argmin", array, axis, keepdims, on_device)
 
-    def argmax(self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False) -> Any:
+    def argmax(
+        self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False
+    ) -> Any:
         """As `argmin`."""
         return self._field("positions", "argmax", array, axis, keepdims, on_device)
 
     def count_nonzero(
-        self, array: Any, axis: Axis = None, keepdims: bool = False, on_device: bool = False
+        self, array: Any, axis: Axis = None, *, keepdims: bool = False, on_device: bool = False
     ) -> Any:
         """As in NumPy, NaN and infinities are not zero, and are counted."""
         return self._field("nonzero", "nonzero", array, axis, keepdims, on_device)
@@ -108,6 +118,7 @@ class Reducer:
         array: Any,
         bins: int = 256,
         range: tuple[float, float] | None = None,
+        *,
         logarithmic: bool = False,
         axis: Axis = None,
         keepdims: bool = False,
@@ -134,6 +145,7 @@ class Reducer:
         array: Any,
         percents: ArrayLike,
         axis: Axis = None,
+        *,
         keepdims: bool = False,
         on_device: bool = False,
     ) -> Any:
@@ -147,11 +159,11 @@ class Reducer:
         found = found.T.reshape(wanted.shape + _result_shape(source.shape, axes, keepdims))
         return self._upload(found) if on_device else found if found.ndim else found.item()
 
-    def minimum(self, a: Any, b: Any, skip_nan: bool = False, on_device: bool = False) -> Any:
+    def minimum(self, a: Any, b: Any, *, skip_nan: bool = False, on_device: bool = False) -> Any:
         """Element by element, with broadcasting. NaN wins, as in NumPy, unless `skip_nan` is set."""
         return self._pairwise(a, b, False, skip_nan, on_device)
 
-    def maximum(self, a: Any, b: Any, skip_nan: bool = False, on_device: bool = False) -> Any:
+    def maximum(self, a: Any, b: Any, *, skip_nan: bool = False, on_device: bool = False) -> Any:
         """As `minimum`."""
         return self._pairwise(a, b, True, skip_nan, on_device)
 
@@ -238,7 +250,7 @@ class Reducer:
 
     def _full_range(self, source: Any, logarithmic: bool) -> tuple[float, float]:
         found = self.summary(source)
-        low, high = found.min_positive or math.nan if logarithmic else found.min, found.max
+        low, high = (found.min_positive or math.nan) if logarithmic else found.min, found.max
         # The nearest float may lie inside the range of 64-bit integers.
         low = math.nextafter(low, -math.inf) if float(low) > low else float(low)
         high = math.nextafter(high, math.inf) if float(high) < high else float(high)

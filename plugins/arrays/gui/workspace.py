@@ -36,7 +36,7 @@ from femtolab.plugins.arrays import View, open_array, picture, statistics
 device = find_device()
 array = open_array({file!r}, {dataset!r})
 view = View.from_dict({view!r})
-shown = picture(array, view, device)  # shown.values has the rows and columns
+shown = picture(array, view, device=device)  # shown.values has the rows and columns
 levels = LevelsModel(LevelSettings.from_dict({levels!r})).update(shown.values)
 print(levels)
 print(statistics(array, device=device))
@@ -210,7 +210,7 @@ class ArraysWorkspace(Workspace):
     # From a file to a drawing
 
     def _open(self, path: Path, name: str | None) -> None:
-        only = files.list_arrays(path, 1)  # raises if the file is unreadable
+        only = files.list_arrays(path, most=1)  # raises if the file is unreadable
         self.path = path
         self._clear(f"Opening {path.name}…")
         self.panel.tree.show_file(path, only[0] if only and not only[0].name else None)

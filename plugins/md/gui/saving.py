@@ -73,7 +73,7 @@ def _converted(subject: Subject, path: Path, format: str, frames: slice) -> Iter
 
     assert subject.trajectory is not None
     state = None
-    for state in convert(subject.trajectory, path, format, frames):
+    for state in convert(subject.trajectory, path, format, frames=frames):
         yield state
     for warning in state.warnings if state else ():
         log.warning("%s", warning)

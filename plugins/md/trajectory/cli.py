@@ -28,7 +28,8 @@ def convert(
     from femtolab.plugins.md.trajectory import conversion
 
     check_output(output, force, source)
-    done = finish(with_progress(conversion.convert(source, output, format, _slice(frames), dt), "Converting"))
+    job = conversion.convert(source, output, format, frames=_slice(frames), dt=dt)
+    done = finish(with_progress(job, "Converting"))
     for warning in done.warnings:
         log.warning("%s", warning)
     count = 1 if done.format == "lammps-data" else int(done.progress.done)

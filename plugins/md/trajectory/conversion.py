@@ -43,6 +43,7 @@ def convert(
     source: Trajectory | str | Path,
     path: str | Path,
     format: str | None = None,
+    *,
     frames: slice = slice(None),
     dt: float | None = None,
 ) -> Iterator[Conversion]:

@@ -19,8 +19,12 @@ from tests.app.compute.reductions.cases import ALL_TYPES, assert_same, finite, s
 EXHAUSTIVE = bool(os.environ.get("FEMTOLAB_EXHAUSTIVE"))
 
 
+def options(where):
+    return dict(zip(("axis", "keepdims"), where, strict=True))
+
+
 def check_summary(reducer, array, view, *where):
-    found = reducer.summary(array, *where)
+    found = reducer.summary(array, **options(where))
     nothing = math.nan if view.dtype.kind in "fc" else 0
     references = {
         "min": lambda v: min(finite(v), default=math.nan),
@@ -32,7 +36,7 @@ def check_summary(reducer, array, view, *where):
         assert_same(getattr(found, field), slice_by_slice(reference, view, *where))
     assert found.size * np.size(found.min) == view.size
     largest = slice_by_slice(lambda v: max(map(abs, finite(v)), default=math.nan), view, *where)
-    assert_same(reducer.max_abs(array, *where), largest)
+    assert_same(reducer.max_abs(array, **options(where)), largest)
 
 
 def assert_sum(found, expected, view, where):
@@ -45,32 +49,38 @@ def assert_sum(found, expected, view, where):
 
 
 def check_sums(reducer, array, view, *where):
-    found = reducer.sum(array, *where)
+    found = reducer.sum(array, **options(where))
     assert_sum(found, slice_by_slice(cases.total, view, *where), view, where)
     counts = slice_by_slice(lambda v: len(finite(v)) or math.nan, view, *where).astype(float)
-    np.testing.assert_allclose(reducer.mean(array, *where), np.asarray(found, float) / counts, rtol=1e-15)
+    np.testing.assert_allclose(
+        reducer.mean(array, **options(where)), np.asarray(found, float) / counts, rtol=1e-15
+    )
     nonzero = slice_by_slice(lambda v: sum(x != 0 for x in v), view, *where)
-    assert_same(reducer.count_nonzero(array, *where), nonzero)
+    assert_same(reducer.count_nonzero(array, **options(where)), nonzero)
 
 
 def check_sum_abs(reducer, array, view, *where):
     expected = slice_by_slice(lambda v: cases.total(map(abs, v)), view, *where)
-    assert_sum(reducer.sum_abs(array, *where), expected, view, where)
+    assert_sum(reducer.sum_abs(array, **options(where)), expected, view, where)
 
 
 def check_variance(reducer, array, view, *where):
     expected = slice_by_slice(cases.variance, view, *where).astype(float)
-    np.testing.assert_allclose(reducer.variance(array, *where), expected, rtol=1e-12, strict=True)
+    np.testing.assert_allclose(reducer.variance(array, **options(where)), expected, rtol=1e-12, strict=True)
 
 
 def check_positions(reducer, array, view, *where):
-    assert_same(reducer.argmin(array, *where), slice_by_slice(cases.first_position(min), view, *where))
-    assert_same(reducer.argmax(array, *where), slice_by_slice(cases.first_position(max), view, *where))
+    assert_same(
+        reducer.argmin(array, **options(where)), slice_by_slice(cases.first_position(min), view, *where)
+    )
+    assert_same(
+        reducer.argmax(array, **options(where)), slice_by_slice(cases.first_position(max), view, *where)
+    )
 
 
 def check_histogram(reducer, array, view, *where):
     for bins, limits, logarithmic in ((5, None, False), (4, (-2, 2), False), (3, (0.01, 1e5), True)):
-        found = reducer.histogram(array, bins, limits, logarithmic, *where)
+        found = reducer.histogram(array, bins, limits, logarithmic=logarithmic, **options(where))
         edges = found.edges.tolist()
         for number in range(bins):
             low, high, is_last = edges[number], edges[number + 1], number == bins - 1
@@ -85,7 +95,7 @@ def check_histogram(reducer, array, view, *where):
 
 def check_percentiles(reducer, array, view, *where):
     percents = [0, 1, 37.5, 100]
-    found = reducer.percentiles(array, percents, *where)
+    found = reducer.percentiles(array, percents, **options(where))
     table = slice_by_slice(
         lambda v: np.percentile(np.array(finite(v) or [math.nan], float), percents), view, *where
     )
