@@ -1,8 +1,8 @@
 """Which part of an array is shown, and how."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from femtolab.errors import InputError
 from femtolab.plugins.arrays.projecting import PROJECTIONS, Part, Projection
@@ -28,6 +28,13 @@ class View(Settings):
     complex_as: ComplexAs = setting("magnitude", help="What is shown of complex numbers")
     x_span: Span | None = setting(None, help="Start and stop of the part of the x axis that is read")
     y_span: Span | None = setting(None, help="Start and stop of the part of the y axis that is read")
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _is_not_newer(cls, version: Any) -> Any:
+        if isinstance(version, int) and version > 1:
+            raise ValueError(f"this view has format version {version}; it needs a newer femtolab")
+        return version
 
     @model_validator(mode="after")
     def _check(self) -> Self:

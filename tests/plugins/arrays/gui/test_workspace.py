@@ -3,6 +3,7 @@ import gc
 import json
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from femtolab.compute.colour_maps import NAN_COLOUR
 from femtolab.compute.levels import LevelSettings
 from femtolab.compute.workloads import Tuning, remember_plan, tuned_plan
+from femtolab.errors import InputError
 from femtolab.gui import workspace as host_workspace
 from femtolab.gui.main_window import MainWindow
 from femtolab.jobs import Progress
@@ -19,6 +21,7 @@ from femtolab.plugins.arrays.gui import workspace as arrays_workspace
 from femtolab.plugins.arrays.hdf5 import Hdf5Array
 from femtolab.session import Session
 
+RELEASED = Path(__file__).parents[1] / "released" / "v1"
 LEFT = Qt.MouseButton.LeftButton
 
 
@@ -215,6 +218,21 @@ def test_a_session_restores_everything_and_outlives_a_missing_file(user, stack, 
     other.window.restore_session(Session(current="arrays", workspaces={"arrays": state}))
     assert "sample.h5" in other.window.banner.label.text()
     assert (other.workspace.save_state(), other.workspace.files()) == (state, [sample_file])
+
+
+def test_what_the_first_release_stored(user, stack, sample_file, tmp_path):
+    state = json.loads((RELEASED / "viewer-state.json").read_text())
+    user.workspace.restore_state(state | {"file": str(sample_file)})
+    user.assert_shows(stack[5])
+    assert user.canvas.region() == (range(10, 20), range(13, 27))
+    assert np.mean(user.canvas.zoom(), 1) == pytest.approx([15, 15])
+    assert user.display.levels["image"].model.settings == LevelSettings(mode="sigma", colour_map="grey")
+    user.window.open_file(RELEASED / "view.toml")
+    user.assert_shows(stack[2:9, 8, 5:20].T)
+    newer = tmp_path / "view.toml"
+    newer.write_text((RELEASED / "view.toml").read_text().replace("version = 1", "version = 2"))
+    with pytest.raises(InputError, match="newer femtolab"):
+        user.workspace.open(newer)
 
 
 def test_script_and_export(user, stack, tmp_path):
