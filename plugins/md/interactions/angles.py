@@ -7,7 +7,7 @@ from pydantic import AfterValidator, WrapValidator
 
 from femtolab.errors import InputError
 from femtolab.plugins.md.engine.piece import Piece, System
-from femtolab.plugins.md.interactions.base import NonNegativePerTerm
+from femtolab.plugins.md.interactions.base import NonNegativePerTerm, as_numbers
 from femtolab.plugins.md.interactions.bonded import BondedPotential, TermLaw
 from femtolab.settings import setting
 
@@ -33,7 +33,7 @@ class HarmonicAngle(AnglePotential, title="Harmonic"):
     stiffness: NonNegativePerTerm = setting(100.0, help="Energy per squared radian", unit="ε")
     angle: Degrees = setting(180.0, help="The angle at rest", unit="°")
 
-    def law(self) -> TermLaw:
+    def _law(self) -> TermLaw:
         parameters = {"stiffness": self.stiffness, "rest": np.radians(self.angle)}
         return TermLaw("angle.cl", parameters, {"harmonic": True, "squared": False})
 
@@ -45,7 +45,7 @@ class CosineAngle(AnglePotential, title="Cosine squared"):
     stiffness: NonNegativePerTerm = setting(100.0, help="The energy scale", unit="ε")
     angle: Degrees = setting(109.47, help="The angle at rest", unit="°")
 
-    def law(self) -> TermLaw:
+    def _law(self) -> TermLaw:
         parameters = {"stiffness": self.stiffness, "rest": np.cos(np.radians(self.angle))}
         return TermLaw("angle.cl", parameters, {"harmonic": False, "squared": True})
 
@@ -57,15 +57,12 @@ class BendingAngle(AnglePotential, title="Bending (1 + cos)"):
     exclude: bool = setting(False, help="Pair potentials skip the particles of each term")
     stiffness: NonNegativePerTerm = setting(1.5, help="The energy of a right angle", unit="ε")
 
-    def law(self) -> TermLaw:
+    def _law(self) -> TermLaw:
         return TermLaw("angle.cl", {"stiffness": self.stiffness}, {"harmonic": False, "squared": False})
 
 
 def _series(value: Any, _handler: Any) -> Any:
-    try:
-        array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        array = np.empty(0)
+    array = as_numbers(value)
     if array.ndim not in (1, 2) or not 0 < array.shape[-1] <= 6 or not np.isfinite(array).all():
         raise ValueError(f"should be 1 to 6 numbers, or such a row for each type (got {str(value)[:60]})")
     return tuple(array.tolist()) if array.ndim == 1 else tuple(map(tuple, array.tolist()))
@@ -82,7 +79,7 @@ class RyckaertBellemans(BondedPotential, title="Ryckaert-Bellemans"):
         setting((1.0, -1.0), help="c0 to c5, or a row of them for each type; those left out are 0", unit="ε")
     )
 
-    def law(self) -> TermLaw:
+    def _law(self) -> TermLaw:
         given = np.array(self.coefficients).T
         return TermLaw("dihedral.cl", {f"c{n}": given[n] if n < len(given) else 0.0 for n in range(6)})
 

@@ -26,13 +26,18 @@ class Interaction(Settings):
         """Raise `InputError` if this interaction's piece makes no sense beside all the others."""
 
 
-def _number_or_matrix(value: Any, _handler: Any) -> Any:
+def as_numbers(value: Any) -> NDArray[np.float64]:
+    """NaN for anything but a number or a regular nest of them."""
     try:
-        array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        array = np.array(math.nan)
+        return np.array(math.nan if isinstance(value, bool) else value, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        return np.array(math.nan)
+
+
+def _number_or_matrix(value: Any, _handler: Any) -> Any:
+    array = as_numbers(value)
     square = array.ndim == 2 and array.size > 0 and array.shape[0] == array.shape[1]
-    if isinstance(value, bool) or not (array.ndim == 0 or square) or not np.isfinite(array).all():
+    if not (array.ndim == 0 or square) or not np.isfinite(array).all():
         raise ValueError(f"should be a number or a square matrix over the types (got {str(value)[:60]})")
     if not np.array_equal(array, array.T):
         raise ValueError("should be a symmetric matrix, since A acts on B as B does on A")
@@ -40,11 +45,8 @@ def _number_or_matrix(value: Any, _handler: Any) -> Any:
 
 
 def _number_or_list(value: Any, _handler: Any) -> Any:
-    try:
-        array = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        array = np.array(math.nan)
-    if isinstance(value, bool) or array.ndim > 1 or array.size == 0 or not np.isfinite(array).all():
+    array = as_numbers(value)
+    if array.ndim > 1 or array.size == 0 or not np.isfinite(array).all():
         raise ValueError(f"should be a number, or a list with one for each type (got {str(value)[:60]})")
     return tuple(array.tolist()) if array.ndim else float(array)
 

@@ -39,10 +39,10 @@ class BondedPotential(Interaction):
 
     MEMBERS: ClassVar[int]
 
-    def law(self) -> TermLaw:
+    def _law(self) -> TermLaw:
         raise NotImplementedError
 
-    def terms(self, configuration: Configuration) -> Integers:
+    def _terms(self, configuration: Configuration) -> Integers:
         """Rows of particles, and the place of the term's type in this potential's lists."""
         kind = self.LISTED_AS
         terms = terms_of(configuration, self.MEMBERS)
@@ -62,7 +62,7 @@ class BondedPotential(Interaction):
         terms[:, -1] = (terms[:, -1:] == self.types).argmax(axis=1)
         return terms
 
-    def per_type(self, name: str, value: ArrayLike, terms: Integers) -> NDArray[np.float64]:
+    def _per_type(self, name: str, value: ArrayLike, terms: Integers) -> NDArray[np.float64]:
         count, given = int(terms[:, -1].max()) + 1, np.array(value, np.float64)
         if given.ndim and (len(given) < count or (self.types and len(given) > count)):
             raise InputError(
@@ -72,13 +72,13 @@ class BondedPotential(Interaction):
         return given[:count] if given.ndim else np.full(count, given)
 
     def piece(self, system: System) -> Piece:
-        terms, law = self.terms(system.configuration), self.law()
+        terms, law = self._terms(system.configuration), self._law()
         at_once = 2 if self.MEMBERS == 2 else 1  # both of a bead's partners are asked for together
         table = _table(terms, len(system.configuration), at_once, self.LISTED_AS)
         values, macros = {}, {}
         arrays: dict[str, NDArray] = {"by_id": table.ravel(), "by_slot": table.ravel()}
         for name, value in law.parameters.items():
-            column = self.per_type(name, value, terms)
+            column = self._per_type(name, value, terms)
             if np.ptp(column) == 0:
                 values[name], macros[f"{name.upper()}_OF"] = float(column[0]), name.upper()
             else:

@@ -17,7 +17,7 @@ class BondPotential(BondedPotential):
     MEMBERS: ClassVar[int] = 2
 
     def check(self, piece: Piece, system: System) -> None:
-        longest = float(np.max(self.law().parameters["length"]))
+        longest = float(np.max(self._law().parameters["length"]))
         narrowest = system.configuration.box.lengths.min()
         if longest > narrowest / 2:
             raise InputError(
@@ -33,7 +33,7 @@ class HarmonicBond(BondPotential, title="Harmonic"):
     stiffness: NonNegativePerTerm = setting(100.0, help="The spring constant", unit="ε/σ²")
     length: NonNegativePerTerm = setting(1.0, help="The length at rest", unit="σ")
 
-    def law(self) -> TermLaw:
+    def _law(self) -> TermLaw:
         return TermLaw("bond.cl", {"stiffness": self.stiffness, "length": self.length}, {"fene": False})
 
 
@@ -48,7 +48,7 @@ class FENE(BondPotential, title="FENE"):
         1.0, help="Of the core; 0 where a pair potential that is not excluded gives it", unit="ε"
     )
 
-    def law(self) -> TermLaw:
+    def _law(self) -> TermLaw:
         core = {"sigma": self.sigma, "epsilon": self.epsilon} if np.any(self.epsilon) else {}
         parameters = {"stiffness": self.stiffness, "length": self.max_length, **core}
         return TermLaw("bond.cl", parameters, {"fene": True, "core": bool(core)})
@@ -56,10 +56,10 @@ class FENE(BondPotential, title="FENE"):
     def check(self, piece: Piece, system: System) -> None:
         super().check(piece, system)
         configuration = system.configuration
-        bonds = self.terms(configuration)
+        bonds = self._terms(configuration)
         spans = configuration.positions[bonds[:, 0]] - configuration.positions[bonds[:, 1]]
         lengths = np.linalg.norm(Box.centred(configuration.box.matrix).wrap(spans)[0], axis=1)
-        limits = self.per_type("max_length", self.max_length, bonds)[bonds[:, 2]]
+        limits = self._per_type("max_length", self.max_length, bonds)[bonds[:, 2]]
         worst = (lengths / limits).argmax()
         if lengths[worst] >= limits[worst]:
             raise InputError(

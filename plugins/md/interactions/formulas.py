@@ -50,14 +50,14 @@ class Formula(TruncatedPotential, title="Typed formula"):
             raise ValueError(f"the formula does not use: {', '.join(unused)}")
         return self
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
         return compiled(self.formula, type_names, **self.parameters or {})
 
 
 class _BuiltIn(PairPotential):
     FORMULA: ClassVar[str]  #: in r and the model's fields
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
         used = variables(parse_formula(self.FORMULA, type(self).model_fields))
         return compiled(self.FORMULA, type_names, **{name: value for name, value in self if name in used})
 
@@ -177,7 +177,7 @@ class ZBL(TruncatedPotential, title="ZBL (screened nuclei)"):
             raise ValueError("atomic_numbers must be positive")
         return self
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
         if not self.atomic_numbers:
             return compiled(self.FORMULA, type_names, sigma=self.sigma, epsilon=self.epsilon)
         if units.name != "metal":
@@ -196,7 +196,7 @@ class Coulomb(TruncatedPotential, title="Coulomb (shifted force)"):
     charges: dict[str, float] = setting(help="By type, as {A = 1, B = -1}; in e with metal units")
     dielectric: float = setting(1.0, help="The relative permittivity", gt=0, advanced=True)
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
         charges = in_type_order("charges", self.charges, type_names)
         strength = _COULOMB[units.name] / self.dielectric * np.outer(charges, charges)
         return compiled("strength / r", type_names, strength=strength)

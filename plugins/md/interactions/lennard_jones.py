@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+import numpy as np
+
 from femtolab.compute import read_source
+from femtolab.errors import InputError
 from femtolab.plugins.md.interactions.base import NonNegativePerPair, PositivePerPair, pair_matrix
 from femtolab.plugins.md.interactions.cutoffs import Matrix
 from femtolab.plugins.md.interactions.pair import Names, PairLaw, PairPotential, TruncatedPotential
@@ -17,8 +20,8 @@ class LennardJones(TruncatedPotential, title="Lennard-Jones"):
     sigma: PositivePerPair = setting(1.0, help="Where the energy crosses zero", unit="σ")
     epsilon: NonNegativePerPair = setting(1.0, help="The depth of the well", unit="ε")
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
-        return _law(self, type_names)
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
+        return _lennard_jones(self, type_names)
 
 
 class WCA(PairPotential, title="WCA"):
@@ -28,22 +31,28 @@ class WCA(PairPotential, title="WCA"):
     sigma: PositivePerPair = setting(1.0, help="Where the energy is epsilon", unit="σ")
     epsilon: NonNegativePerPair = setting(1.0, help="The energy scale", unit="ε")
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
-        return _law(self, type_names)
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
+        return _lennard_jones(self, type_names)
 
     def cutoffs(self, type_names: Names) -> Matrix:
         return 2 ** (1 / 6) * pair_matrix("sigma", self.sigma, type_names)
 
 
-def _law(potential: LennardJones | WCA, type_names: Names) -> PairLaw:
+def _lennard_jones(potential: LennardJones | WCA, type_names: Names) -> PairLaw:
     """Written by hand, so that the commonest runs need not wait for sympy."""
     sigma = pair_matrix("sigma", potential.sigma, type_names)
     epsilon = pair_matrix("epsilon", potential.epsilon, type_names)
+    with np.errstate(all="ignore"):
+        repulsion = 48 * epsilon * sigma**12
+    if ((epsilon != 0) & ~((repulsion > 1e-36) & (repulsion < 1e37))).any():
+        raise InputError(
+            "epsilon sigma^12 is outside the range of single precision. Use units in which both are near 1."
+        )
 
     def profile(r: Matrix) -> tuple[Matrix, ...]:
         sixth = (sigma / r) ** 6
         scale = 4 * epsilon * sixth
         return scale * (sixth - 1), -scale * (12 * sixth - 6) / r, scale * (156 * sixth - 42) / r**2
 
-    coefficients = {"repulsion": 48 * epsilon * sigma**12, "attraction": 24 * epsilon * sigma**6}
+    coefficients = {"repulsion": repulsion, "attraction": 24 * epsilon * sigma**6}
     return PairLaw(read_source(__file__, "lennard_jones.cl"), coefficients, profile)

@@ -50,28 +50,28 @@ class PairPotential(Interaction):
             raise ValueError("nonadditivity needs diameters = true")
         return self
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
         raise NotImplementedError
 
     def cutoffs(self, type_names: Names) -> Matrix:
         """For each pair of types, at diameters of 1."""
         raise NotImplementedError
 
-    def ending(self, law: PairLaw, type_names: Names) -> Ending:
+    def _ending(self, law: PairLaw, type_names: Names) -> Ending:
         return Ending.of(law.profile, "potential", self.cutoffs(type_names))
 
     def energies(self, distances: ArrayLike, type_names: Names = ("A",), units: str = "reduced") -> Matrix:
         """The energy as it is simulated at diameters of 1, with the shape (distances, types, types)."""
         r = np.asarray(distances, dtype=np.float64).reshape(-1, 1, 1)
-        law = self.law(type_names, UNITS[units])
-        return self.ending(law, type_names).energies(law.profile, r)
+        law = self._law(type_names, UNITS[units])
+        return self._ending(law, type_names).energies(law.profile, r)
 
     def piece(self, system: System) -> Piece:
-        return self._piece(system, self.law(system.configuration.type_names, system.units))
+        return self._piece(system, self._law(system.configuration.type_names, system.units))
 
     def _piece(self, system: System, law: PairLaw) -> Piece:
         names = system.configuration.type_names
-        ending = self.ending(law, names)
+        ending = self._ending(law, names)
         coefficients, values = {**ending.coefficients, **law.coefficients}, {}
         if len(names) > _MOST_TYPES_IN_REGISTERS:  # the engine gathers coefficients for every pair
             values = {name: float(np.max(c)) for name, c in coefficients.items() if np.ptp(c) == 0}
@@ -135,7 +135,7 @@ class TruncatedPotential(PairPotential):
     def cutoffs(self, type_names: Names) -> Matrix:
         return pair_matrix("cutoff", self.cutoff, type_names)
 
-    def ending(self, law: PairLaw, type_names: Names) -> Ending:
+    def _ending(self, law: PairLaw, type_names: Names) -> Ending:
         inner = pair_matrix("inner_cutoff", self.inner_cutoff or 0.0, type_names)
         return Ending.of(law.profile, self.shift, self.cutoffs(type_names), inner)
 

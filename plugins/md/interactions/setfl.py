@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from femtolab.errors import InputError
-from femtolab.plugins.md.interactions.splines import Values, read_lines
+from femtolab.plugins.md.interactions.splines import MAX_VALUE, Values, read_lines
 
 _COMMENT_LINES = 3
 
@@ -36,8 +36,8 @@ def read_setfl(path: Path) -> Setfl:
 def _numbers(words: list[str]) -> Values:
     """Fortran may write exponents with a D."""
     values = np.array(" ".join(words).lower().replace("d", "e").split(), np.float64)
-    if not np.isfinite(values).all():
-        raise ValueError("it holds a value that is not finite")
+    if not (abs(values) <= MAX_VALUE).all():
+        raise ValueError(f"it holds a value that is not finite, or is over {MAX_VALUE:g}")
     return values
 
 
@@ -45,7 +45,7 @@ def _parse(lines: list[list[str]], checksum: int) -> Setfl:
     if len(lines) < 3 or not lines[0][0].isdecimal() or not 0 < int(lines[0][0]) == len(lines[0]) - 1:
         raise ValueError("after three lines of comments must come the number of elements and their names")
     elements, grid = tuple(lines[0][1:]), _numbers(lines[1][:5])
-    if len(grid) < 5 or grid.min() <= 0 or min(grid[0], grid[2]) < 5:
+    if len(grid) < 5 or grid.min() < 1 / MAX_VALUE or min(grid[0], grid[2]) < 5:
         raise ValueError("the fifth line must give Nrho, drho, Nr, dr and the cutoff")
     count, embedded, radial = len(elements), int(grid[0]), int(grid[2])
     if grid[4] > (radial + 2) * grid[3]:

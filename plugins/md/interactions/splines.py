@@ -11,6 +11,7 @@ from femtolab.errors import InputError
 
 Values = NDArray[np.float64]
 MAX_FILE_BYTES = 2**27
+MAX_VALUE = 1e30  # leaves room for slopes in single precision
 MAX_ROWS = 2**24  # a row's number is exact in single precision
 
 

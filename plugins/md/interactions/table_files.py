@@ -1,15 +1,17 @@
 """Reading a tabulated pair potential: columns of numbers, or the sections of a LAMMPS table file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from femtolab.errors import InputError
-from femtolab.plugins.md.interactions.splines import Values, read_lines
+from femtolab.plugins.md.interactions.splines import MAX_VALUE, Values, read_lines
 
 _FEWEST_ROWS = 4
+_FARTHEST = 1e9
+_SHORTEST_STEP = 1e-15
 _SECTION_HEAD = re.compile(
     r"n\s+(\d+)(?:\s+(r|rsq|bitmap)\s+(\S+)\s+(\S+))?(?:\s+fprime\s.*)?", re.IGNORECASE
 )
@@ -20,6 +22,7 @@ class Table:
     distances: Values  #: rising
     energies: Values
     forces: Values | None
+    units: str = ""  #: the LAMMPS style that the file states
 
 
 def read_tables(path: Path) -> tuple[dict[str, Table], int]:
@@ -29,17 +32,16 @@ def read_tables(path: Path) -> tuple[dict[str, Table], int]:
     heads = [
         (at, head) for at, (_, text) in enumerate(lines) if at and (head := _SECTION_HEAD.fullmatch(text))
     ]
+    ends = [at - 1 for at, _ in heads[1:]] + [len(lines)]
     try:
-        if not heads:
-            return {"": _plain(lines)}, checksum
-        ends = [at - 1 for at, _ in heads[1:]] + [len(lines)]
-        sections = {
-            lines[at - 1][1].split()[0]: _section(head, lines[at + 1 : end])
-            for (at, head), end in zip(heads, ends, strict=True)
-        }
+        tables = {} if heads else {"": _plain(lines)}
+        for (at, head), end in zip(heads, ends, strict=False):
+            # pair_write appends to its file, and LAMMPS reads the first section of a name.
+            tables.setdefault(lines[at - 1][1].split()[0], _section(head, lines[at + 1 : end]))
     except ValueError as error:
         raise InputError(f"{path}: {error}.") from None
-    return sections, checksum
+    stated = re.search(r"UNITS:\s*(\w+)", raw[0])
+    return {name: replace(t, units=stated[1] if stated else "") for name, t in tables.items()}, checksum
 
 
 def _numbers(text: str) -> list[float] | None:
@@ -86,15 +88,29 @@ def _section(head: re.Match[str], lines: list[tuple[int, str]]) -> Table:
     _, distances, energies, forces = _columns(lines, (4,), "an index, the distance, the energy and the force")
     if spacing:  # these limits overrule the column, as they do in LAMMPS
         power = 2 if spacing == "rsq" else 1
-        distances = np.linspace(float(head[3]) ** power, float(head[4]) ** power, count) ** (1 / power)
+        first, last = _in_range(np.array([head[3], head[4]], float))
+        distances = np.linspace(first**power, last**power, count) ** (1 / power)
     return _checked(distances, energies, forces)
 
 
+def _in_range(distances: Values) -> Values:
+    if (outside := distances[~((distances >= 0) & (distances <= _FARTHEST))]).size:
+        raise ValueError(f"the distances must be from 0 to {_FARTHEST:g}, and one is {outside[0]:g}")
+    return distances
+
+
 def _checked(distances: Values, energies: Values, forces: Values | None) -> Table:
-    order = np.argsort(distances)
-    table = Table(distances[order], energies[order], None if forces is None else forces[order])
-    if not (table.distances[0] >= 0 and (np.diff(table.distances) > 0).all()):
-        raise ValueError("the distances must all differ, and none can be negative")
+    order = np.argsort(_in_range(distances))
+    if np.diff(distances[order]).min() < _SHORTEST_STEP:
+        raise ValueError("the distances must all differ")
+    is_huge = np.maximum(abs(energies), 0 if forces is None else abs(forces)) > MAX_VALUE
+    kept = order[is_huge[order].argmin() :]  # a table may begin deep in a core that no pair reaches
+    if is_huge[kept].any() or len(kept) < _FEWEST_ROWS:
+        raise ValueError(
+            f"the energy or force at the distance {distances[is_huge].max():g} is over {MAX_VALUE:g}, "
+            "which is too large to compute with"
+        )
+    table = Table(distances[kept], energies[kept], None if forces is None else forces[kept])
     if table.forces is not None:
         falls = -np.diff(table.energies)
         works = (table.forces[1:] + table.forces[:-1]) / 2 * np.diff(table.distances)

@@ -66,8 +66,10 @@ class Tabulated(TruncatedPotential, title="Table"):
             )
         return cutoff
 
-    def law(self, type_names: Names, units: Units) -> PairLaw:
+    def _law(self, type_names: Names, units: Units) -> PairLaw:
         tables, places, checksum = self._read(type_names)
+        if units.name == "metal" and tables[0].units not in ("", "metal"):
+            raise InputError(f"{self.file} is in LAMMPS's {tables[0].units} units. Convert it to eV and Å.")
         parts = [_rows(table) for table in tables]
         lengths = np.array([len(part) for part in parts])
         if lengths.sum() > MAX_ROWS:
@@ -90,15 +92,28 @@ class Tabulated(TruncatedPotential, title="Table"):
 
 
 def _rows(table: Table) -> Matrix:
-    from scipy.interpolate import CubicHermiteSpline, CubicSpline
+    from scipy.interpolate import CubicHermiteSpline
 
     r, span = table.distances, np.ptp(table.distances)
-    curve: CubicHermiteSpline
-    if table.forces is None:
-        curve = CubicSpline(r, table.energies)
-    else:
-        curve = CubicHermiteSpline(r, table.energies, -table.forces)
+    slopes = _slopes(r, table.energies) if table.forces is None else -table.forces
+    curve = CubicHermiteSpline(r, table.energies, slopes)
     even = np.linspace(r[0], r[-1], len(r))
     if abs(even - r).max() > 1e-3 * span / len(r):
         even = np.linspace(r[0], r[-1], int(np.clip(2 * span / np.diff(r).min(), *_RESAMPLED_STEPS)) + 1)
     return cubic_rows(curve(even), curve(even, 1) * span / (len(even) - 1))
+
+
+def _slopes(r: Matrix, energies: Matrix) -> Matrix:
+    """Those of a spline, but monotone ones in a steep core.
+
+    A spline's error dies away by a factor of 3.7 a row, so one through a steeper core would swamp the well.
+    """
+    from scipy.interpolate import CubicSpline, PchipInterpolator
+
+    top = int(energies.argmax())
+    is_steep = (energies[top:-1] > 3 * energies[top + 1 :]) & (energies[top + 1 :] > 0)
+    steep_rows = int(is_steep.argmin()) if len(is_steep) else 0
+    core = min(top + steep_rows, len(r) - 2) if steep_rows else 0
+    slopes = PchipInterpolator(r, energies)(r, 1) if core else np.empty(len(r))
+    slopes[core:] = CubicSpline(r[core:], energies[core:])(r[core:], 1)
+    return slopes

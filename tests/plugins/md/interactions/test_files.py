@@ -10,6 +10,8 @@ from femtolab.errors import InputError
 from femtolab.plugins import md
 from femtolab.plugins.md.interactions.setfl import read_setfl
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 R = np.linspace(0.8, 2.5, 341)
 ROWS = np.column_stack([R, np.exp(-2 * R), 2 * np.exp(-2 * R)])
 BETWEEN = np.linspace(0.81, 2.49, 50)
@@ -33,6 +35,8 @@ SPELLINGS = {
     "decimal commas": "r;u;f\n" + text(ROWS, ";").replace(".", ","),
     "tabs and decimal commas": text(ROWS, "\t").replace(".", ","),
     "windows": ("# r u f\n" + text(ROWS, "\t") + "\n\n").replace("\n", "\r\n"),
+    "lammps, appended to": section("EXP") + section("EXP", ROWS * [1, 2, 2]),
+    "a core too deep to compute": "1e-6 4e72 4.8e79\n0.01 1e300 1e302\n" + text(ROWS),
     "lammps": "# UNITS: lj\n" + section("EXP"),
     "lammps with limits": section("EXP", ROWS * [0, 1, 1], "R 0.8 2.5 FPRIME -1 0").lower(),
 }
@@ -45,6 +49,29 @@ def test_a_table_is_the_same_however_it_was_saved(tmp_path, spelling):
     assert table.energies(BETWEEN).ravel() == pytest.approx(np.exp(-2 * BETWEEN), rel=1e-8)
     assert table.cutoffs(("A",)) == pytest.approx(2.5)
     assert np.isnan(table.energies([0.79])) and table.energies([2.51]) == 0
+
+
+def test_a_steep_core_without_forces_leaves_the_well_alone(tmp_path):
+    argon = md.LennardJones(sigma=3.4, cutoff=99, shift="none")
+    r, well = np.arange(1, 101) / 10, np.linspace(3.3, 9, 99)
+    (tmp_path / "table").write_text(text(np.column_stack([r, argon.energies(r).ravel()])))
+    table = md.Tabulated(file=tmp_path / "table")
+    assert table.energies(well) == pytest.approx(argon.energies(well), abs=2e-3)
+    assert (np.diff(table.energies(np.linspace(0.1, 3.5, 999)).ravel()) < 0).all()
+
+
+def test_a_table_in_other_units_and_huge_numbers_elsewhere_are_refused(tmp_path):
+    (tmp_path / "table").write_text("# DATE: 2020-06-10 UNITS: real\n" + section("EXP"))
+    with pytest.raises(InputError, match="real units"):
+        md.Tabulated(file=tmp_path / "table").energies([1.0], units="metal")
+    path = cases.write_setfl(tmp_path / "alloy", points=10)
+    path.write_text(path.read_text().rsplit(maxsplit=1)[0] + " 1e300")
+    with pytest.raises(InputError, match="is over 1e"):
+        read_setfl(path)
+    with pytest.raises(InputError, match="range of single precision"):
+        md.LennardJones(sigma=3.4e-10, epsilon=1.65e-21, cutoff=1e-9).energies([4e-10])
+    with pytest.raises(InputError, match="should be a number"):
+        md.LennardJones.from_dict({"sigma": 10**400})
 
 
 def test_a_table_can_be_gzipped_and_shifted(tmp_path):
@@ -63,6 +90,10 @@ def test_a_table_can_be_gzipped_and_shifted(tmp_path):
         (text(ROWS) + "2.6 0.1\n", {}, "line 342 should hold"),
         ("0 inf inf\n" + text(ROWS), {}, "line 1 has a value that is not finite"),
         ("r u f\n0.7 n/a 1\n" + text(ROWS), {}, "line 2 should hold"),
+        (text(ROWS) + "2.6 1e308 -1e308\n", {}, "at the distance 2.6 is over 1e"),
+        (text(ROWS) + "1e300 0 0\n", {}, "distances must be from 0 to"),
+        (section("A", head="RSQ 1 1e200"), {}, "distances must be from 0 to"),
+        (text(ROWS * [1e-300, 1, 1]), {}, "must all differ"),
         (text(ROWS) + text(ROWS), {}, "must all differ"),
         (text(ROWS * [1, 1, -1]), {}, "Check their sign"),
         (text(ROWS), {"cutoff": 3}, "goes from 0.8 to 2.5"),

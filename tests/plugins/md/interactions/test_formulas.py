@@ -23,7 +23,7 @@ FUNCTIONS |= {"erfc": scipy.special.erfc, "min": np.minimum, "max": np.maximum, 
 
 
 def law_of(formula, /, **parameters):
-    return md.Formula.from_dict({"formula": formula, "parameters": parameters}).law(("A",), REDUCED)
+    return md.Formula.from_dict({"formula": formula, "parameters": parameters})._law(("A",), REDUCED)
 
 
 def run_source(law, r):
@@ -87,7 +87,7 @@ def test_typed_lennard_jones_needs_one_division_and_no_functions(formula):
 
 
 def test_steep_powers_stay_within_single_precision():
-    law = md.Mie(m=100, n=49, sigma=3.4).law(("A",), REDUCED)
+    law = md.Mie(m=100, n=49, sigma=3.4)._law(("A",), REDUCED)
     assert max(abs(np.log10(np.abs(value))).max() for value in law.coefficients.values()) < 10
 
 
@@ -137,7 +137,7 @@ def test_bad_formulas_are_refused_with_the_cause(formula, parameters, cause):
 
 @pytest.mark.parametrize(("dimensions", "power"), [(3, 3.5), (3, 12), (2, 2.5), (2, 6)])
 def test_tails_of_powers(dimensions, power):
-    profile = md.InversePower(exponent=power).law(("A",), REDUCED).profile
+    profile = md.InversePower(exponent=power)._law(("A",), REDUCED).profile
     energy, virial = tail_integrals(profile, np.array([[2.5]]), dimensions)
     expected = 2 * np.pi * (dimensions - 1) * 2.5 ** (dimensions - power) / (power - dimensions)
     assert (energy.item(), virial.item()) == pytest.approx(
@@ -152,7 +152,7 @@ def test_tails_of_the_other_laws_converge(potential):
     from scipy.integrate import quad
 
     law = reference.bare_law(potential, 0, 0)
-    energy, _ = tail_integrals(potential.law(("A",), REDUCED).profile, np.array([[2.0]]), 3)
+    energy, _ = tail_integrals(potential._law(("A",), REDUCED).profile, np.array([[2.0]]), 3)
     assert energy.item() == pytest.approx(
         quad(lambda r: 4 * np.pi * r * r * law(r), 2, np.inf, epsabs=0)[0], rel=1e-6
     )
