@@ -10,6 +10,7 @@ from femtolab.plugins.md.actions.base import RuntimeAction
 from femtolab.plugins.md.actions.other_potential import NAME_PATTERN
 from femtolab.plugins.md.engine.piece import Columns, Piece, System
 from femtolab.plugins.md.interactions.base import TypeName
+from femtolab.plugins.md.schedules import Schedule, scaled
 from femtolab.settings import Settings, setting
 
 _STREAM = 0x57000000  # of random numbers, far from those of the integrators
@@ -29,8 +30,7 @@ class Widom(Settings, RuntimeAction, title="Widom insertion"):
         self._check(system)
         names, boltzmann = system.configuration.type_names, system.units.boltzmann
         ghost = system.configuration.type_index(self.type or names[0])
-        targets = [piece.values["temperature"] for piece in system.pieces if "temperature" in piece.values]
-        if not (self.temperature or targets):
+        if not (temperature := self.temperature or _thermostat_target(system)):
             raise InputError("Widom insertion needs a temperature. Give it one, or use a thermostat.")
         tail = sum(
             piece.insertion_tails[ghost] for piece in system.pieces if piece.insertion_tails is not None
@@ -44,7 +44,7 @@ class Widom(Settings, RuntimeAction, title="Widom insertion"):
             f"measurement '{self.name}'",
             read_source(__file__, "widom.cl"),
             values={
-                "temperature": self.temperature or targets[0],
+                "temperature": temperature,
                 "boltzmann": boltzmann,
                 "insertions": self.insertions,
             },
@@ -63,3 +63,12 @@ class Widom(Settings, RuntimeAction, title="Widom insertion"):
         for piece in system.pieces:
             if unfelt := "diameters" if "diameters" in piece.arrays else _UNFELT.get(piece.name):
                 raise InputError(f"Widom insertion would be wrong here: its test particles ignore {unfelt}.")
+
+
+def _thermostat_target(system: System) -> float | Schedule | None:
+    for piece in system.pieces:
+        if "temperature" in piece.values:
+            return piece.values["temperature"]
+        if "thermal_energy" in piece.values:  # as a barostat holds it
+            return scaled(piece.values["thermal_energy"], 1 / system.units.boltzmann)
+    return None

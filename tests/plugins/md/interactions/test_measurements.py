@@ -7,6 +7,7 @@ from scipy.stats import qmc
 
 from benchmarks import interaction_cases as cases
 from femtolab.plugins import md
+from femtolab.plugins.md.protocol import Protocol
 from tests.plugins.md.interactions import reference
 from tests.plugins.md.interactions.running import CPU, GPU, simulate
 
@@ -65,3 +66,14 @@ def test_measurements_match_sums_over_the_configuration(plan, tilt):
             expected = (near + counts @ integrals @ counts / 2 / particles.box.volume) / (3 if weight else 1)
             assert found[prefix + name] == pytest.approx(expected, rel=2e-5, abs=1e-3)
     assert forces == pytest.approx(reference.pairs(particles, own).forces, abs=2e-3)
+
+
+@pytest.mark.parametrize("barostat", [md.NPT, md.LangevinNPT])
+def test_widom_insertion_takes_a_barostats_temperature(barostat):
+    integrator, run = barostat(temperature=300, pressure=1), md.Run(units="metal")
+    protocol = Protocol([md.LennardJones()], integrator, run, (), [md.Widom()], md.Save(), seed=1)
+    system = protocol.system(
+        md.Configuration.from_lattice("fcc", (4, 4, 4), 0.8), protocol.legs[0], integrator
+    )
+    (widom,) = (piece for piece in system.pieces if "insertions" in piece.values)
+    assert widom.values["temperature"] == pytest.approx(300)
