@@ -13,6 +13,7 @@ from femtolab.compute import Device, find_device
 from femtolab.plugins.md.analysis.geometry import check_finite
 from femtolab.plugins.md.analysis.kernels import Kernels
 from femtolab.plugins.md.analysis.result import Result
+from femtolab.plugins.md.analysis.units import unit_in
 from femtolab.plugins.md.frame import Frame, Integers, Reals
 from femtolab.plugins.md.trajectory.base import Trajectory
 from femtolab.settings import Settings, setting
@@ -45,6 +46,8 @@ class Analysis(Settings):
     reads: ClassVar[Literal["frames", "scalars"]] = "frames"
     #: The observables without which it cannot work.
     needs: ClassVar[tuple[str, ...]] = ()
+    #: For one that reads frames: the observables that it uses if they are there.
+    uses: ClassVar[tuple[str, ...]] = ()
 
     first_step: int | None = setting(None, help="Leave out everything before this step.", advanced=True)
     last_step: int | None = setting(None, help="Leave out everything after this step.", advanced=True)
@@ -62,7 +65,7 @@ class Analysis(Settings):
     @abstractmethod
     def _accumulator(self, device: DeviceChoice, source: Source) -> "Accumulator": ...
 
-    def covers(self, steps: ArrayLike) -> Any:
+    def _covers(self, steps: ArrayLike) -> Any:
         """Which of these steps are in the range."""
         first = -np.inf if self.first_step is None else self.first_step
         last = np.inf if self.last_step is None else self.last_step
@@ -72,7 +75,7 @@ class Analysis(Settings):
 class TimedAnalysis(Analysis):
     dt: float | None = setting(None, gt=0, help="The time step, for a file that has no times.", advanced=True)
 
-    def time_of(self, frame: Frame) -> float | None:
+    def _time_of(self, frame: Frame) -> float | None:
         return frame.step * self.dt if frame.time is None and self.dt else frame.time
 
 
@@ -113,7 +116,7 @@ class FrameAccumulator(Accumulator, Generic[A]):
         self._notes: dict[str, None] = {}
 
     def wants(self, step: int) -> bool:
-        return bool(self._settings.covers(step)) and step != self._last_step
+        return bool(self._settings._covers(step)) and step != self._last_step
 
     def add(self, frame: Frame) -> None:
         if not self.wants(frame.step):
@@ -131,12 +134,8 @@ class FrameAccumulator(Accumulator, Generic[A]):
     def _note(self, text: str) -> None:
         self._notes[text] = None
 
-    def _unit(self, template: str) -> str:
-        """Such as "{length}2"; nothing unless the file has all the units named."""
-        try:
-            return template.format_map(self._source.units)
-        except KeyError:
-            return ""
+    def _unit(self, reduced: str) -> str:
+        return unit_in(reduced, self._source.units, self._source.settings)
 
     @abstractmethod
     def _add(self, frame: Frame) -> bool:

@@ -73,11 +73,8 @@ class _Sizes(FrameAccumulator[Chains]):
             self._begin(frame)
         if len(frame) != self._count:
             raise InputError(f"The number of particles changes at step {frame.step}.")
-        kernels, box, molecules = (
-            self._kernels,
-            frame.box or enclosing_box(frame.positions),
-            len(self._is_linear),
-        )
+        kernels, molecules = self._kernels, len(self._is_linear)
+        box = frame.box or enclosing_box(frame.positions)
         rows = padded(fractions_of(frame.positions[self._order], box), np.float32)
         rows[:, 3] = 1 if frame.masses is None else frame.masses[self._order]
         sizes = kernels.buffer("sizes", 8 * molecules)
@@ -97,7 +94,7 @@ class _Sizes(FrameAccumulator[Chains]):
         )
         radii, spans = kernels.download(sizes, (molecules, 2), np.float32).T.astype(np.float64)
         squares = [radii.mean(), spans[self._is_linear].mean() if self._is_linear.any() else np.nan]
-        time = self._settings.time_of(frame)
+        time = self._settings._time_of(frame)
         self._series.add(np.array([[frame.step, np.nan if time is None else time, *squares]]))
         self._blocks.add(np.array([squares]))
         return True
@@ -107,7 +104,7 @@ class _Sizes(FrameAccumulator[Chains]):
         x = (
             Column("step", "Step", steps)
             if np.isnan(times).any()
-            else Column("time", "Time", times, self._unit("{time}"))
+            else Column("time", "Time", times, self._unit("τ"))
         )
         labels = {"radius_of_gyration": "Radius of gyration", "end_to_end": "End to end"}
         curves, summary = [], {"molecules": float(len(self._is_linear))}
@@ -115,7 +112,7 @@ class _Sizes(FrameAccumulator[Chains]):
             labels.items(), squares, *self._blocks.estimate(np.sqrt), strict=True
         ):
             if np.isfinite(mean):
-                curves.append(Column(name, label, np.sqrt(square), self._unit("{length}")))
+                curves.append(Column(name, label, np.sqrt(square), self._unit("σ")))
                 summary |= {name: float(mean), f"{name}_error": float(error)}
         plot = Plot("Root mean square", x.name, tuple(curve.name for curve in curves))
         return Result(Chains.title, (x, *curves), (plot,), summary)

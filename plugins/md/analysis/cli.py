@@ -53,7 +53,8 @@ def analyze(
     if output:
         check_output(output, force, file)
     chosen = find_device(device) if device or kind.reads == "frames" else None
-    result = finish(with_progress(job.analyze(file, settings, chosen, follow, every), kind.title))
+    results = job.analyze(file, settings, chosen, follow=follow, every=every)
+    result = finish(with_progress(results, kind.title))
     if output:
         result.save_csv(output)
     for note in result.notes:

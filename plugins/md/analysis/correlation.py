@@ -52,7 +52,7 @@ class Correlation(FrameAccumulator[T]):
 
     def __init__(self, settings: T, device: DeviceChoice, source: Source) -> None:
         super().__init__(settings, device, source)
-        self._steps = None if source.steps is None else source.steps[settings.covers(source.steps)]
+        self._steps = None if source.steps is None else source.steps[settings._covers(source.steps)]
         self._rhythm = _expected_rhythm(self._steps, source.settings or {})
         self._origins: list[Origin] = []
         self._spare: list[cl.Buffer] = []
@@ -91,7 +91,7 @@ class Correlation(FrameAccumulator[T]):
             return False
         elapsed = frame.step - self._first_step
         block, within = divmod(elapsed, self._rhythm.period) if self._rhythm else (0, elapsed)
-        now = Origin(block, not within, frame.step, self._settings.time_of(frame), self._upload(values))
+        now = Origin(block, not within, frame.step, self._settings._time_of(frame), self._upload(values))
         partners, kept = self._pair(now)
 
         self._compare(partners, now)
@@ -150,7 +150,7 @@ class Correlation(FrameAccumulator[T]):
         if any(lag.time is None or (step and lag.time <= 0) for step, lag in zip(steps, lags, strict=True)):
             self._note("The file has no usable times, so lags are in steps. Set dt to get times.")
             return lags, in_steps, (origins,)
-        times = Column("time", "Time", np.array([lag.time for lag in lags]), self._unit("{time}"))
+        times = Column("time", "Time", np.array([lag.time for lag in lags]), self._unit("τ"))
         return lags, times, (in_steps, origins)
 
     def _means(self, lags: list[Lag]) -> Reals:

@@ -115,9 +115,8 @@ class Overlap(Dynamics):
 
     def _tables(self, moments: Moments) -> Tables:
         curves = moments.curves("overlap", moments.overlap)
-        return {"Q(t)": curves, "χ₄": moments.curves("chi4", moments.chi4)}, _relaxation_times(
-            moments.x, curves
-        )
+        tables = {"Q(t)": curves, "χ₄": moments.curves("chi4", moments.chi4)}
+        return tables, _relaxation_times(moments.x, curves)
 
 
 def _relaxation_times(x: Column, curves: list[Column]) -> dict[str, float]:
@@ -207,7 +206,7 @@ class _Displacements(Correlation[Dynamics]):
         deviations = np.array([lag.squared_deviations[:, 3] for lag in lags]).reshape(-1, len(self._sizes))
         r2, r4, cosines, overlap = self._means(lags)
         chi4 = self._sizes * ratio(deviations, origins[:, None] - 1)
-        dimensions, unit = int(self._axes.sum()), self._unit("{length}2")
+        dimensions, unit = int(self._axes.sum()), self._unit("σ²")
         moments = Moments(x, r2, r4, cosines, overlap, chi4, origins, dimensions, self._curves, unit)
         tables, summary = self._settings._tables(moments)
         plots = [

@@ -24,6 +24,7 @@ def analyze(
     source: Trajectory | str | Path,
     settings: Analysis | str,
     device: DeviceChoice = None,
+    *,
     follow: bool = False,
     every: int = 1,
 ) -> Iterator[Result]:
@@ -42,13 +43,13 @@ def analyze(
         _check_content(trajectory, analysis)
         known = replace(Source.of(trajectory), steps=trajectory.steps[::every])
         accumulator = analysis.start(device, known)
-        feed = _Feed(trajectory, accumulator, analysis.reads == "scalars", every)
+        feed = _Feed(trajectory, accumulator, analysis, every)
         result, due = accumulator.result(), 0.0
         for progress in feed.all(follow):
             if time.monotonic() >= due:
-                result, due = feed.result(analysis), time.monotonic() + _SECONDS_BETWEEN_RESULTS
+                result, due = feed.result(), time.monotonic() + _SECONDS_BETWEEN_RESULTS
             yield replace(result, progress=progress)
-        result = feed.result(analysis)
+        result = feed.result()
         if not result.samples:
             raise InputError(
                 f"{trajectory.name} has too few {analysis.reads} in the range of steps asked for."
@@ -73,16 +74,23 @@ def _check_content(trajectory: Trajectory, analysis: Analysis) -> None:
 class _Feed:
     """Remembers how far it has come, so that it can go on when the file has grown."""
 
-    def __init__(self, trajectory: Trajectory, accumulator: Accumulator, scalars: bool, every: int) -> None:
+    def __init__(
+        self, trajectory: Trajectory, accumulator: Accumulator, analysis: Analysis, every: int
+    ) -> None:
         self._trajectory, self._accumulator, self._every = trajectory, accumulator, every
+        self._analysis = analysis
         self._next_frame = 0
-        self._next_rows = dict.fromkeys(trajectory.observables if scalars else (), 0)
+        self._next_rows = {
+            name: 0 for name in trajectory.observables if analysis.reads == "scalars" or name in analysis.uses
+        }
 
     def all(self, follow: bool) -> Iterator[Progress]:
         while True:
             is_last_pass = not (follow and self._trajectory.is_being_written)
             if follow:
                 self._trajectory.refresh()
+            if self._analysis.reads == "frames":  # what the frames are read with comes first
+                yield from self._scalars()
             yield from self._frames()
             yield from self._scalars()
             if is_last_pass:
@@ -90,9 +98,9 @@ class _Feed:
             time.sleep(_SECONDS_BETWEEN_RESULTS)
             yield Progress(self._next_frame, None, "frames")
 
-    def result(self, analysis: Analysis) -> Result:
+    def result(self) -> Result:
         """With a note if anything but the compute plan was changed inside the range."""
-        result = self._accumulator.result()
+        result, analysis = self._accumulator.result(), self._analysis
         steps = [event.get("step", 0) for event in self._trajectory.events if event.get("change") != "plan"]
         inside = [s for s in steps if (analysis.first_step or 0) < s < (analysis.last_step or np.inf)]
         if not inside:

@@ -1,5 +1,6 @@
 """Density, flow and temperature in slabs across the box."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,8 @@ from femtolab.plugins.md.analysis.accumulator import (
 from femtolab.plugins.md.analysis.geometry import Species, box_of, check_finite, fractions_of
 from femtolab.plugins.md.analysis.kernels import padded
 from femtolab.plugins.md.analysis.result import Column, Plot, Result, ratio
-from femtolab.plugins.md.frame import Box, Frame, Reals
+from femtolab.plugins.md.analysis.units import units_of_run
+from femtolab.plugins.md.frame import Box, Frame, Integers, Reals
 from femtolab.settings import setting
 
 _FIXED_POINT = 2.0**19  # as in profile.cl
@@ -27,6 +29,7 @@ class Profile(Analysis):
 
     name = "profile"
     title = "Density and velocity profiles"
+    uses = ("shear_rate",)
 
     axis: Literal["auto", "x", "y", "z"] = setting(
         "auto", help="By default the longest edge, or y if none is."
@@ -37,7 +40,35 @@ class Profile(Analysis):
         return _Slabs(self, device, source)
 
 
+class _ShearRate:
+    """The mean over the rows in range or, if there are none, the last rate before it."""
+
+    def __init__(self, settings: Profile) -> None:
+        self._settings = settings
+        self._sum, self._rows, self._before = 0.0, 0, 0.0
+
+    def add(self, steps: Integers, rates: Reals) -> None:
+        rates = np.nan_to_num(rates)  # NaN in a stage without shear
+        inside = rates[self._settings._covers(steps)]
+        self._sum, self._rows = self._sum + float(inside.sum()), self._rows + len(inside)
+        if len(earlier := rates[steps < (self._settings.first_step or 0)]):
+            self._before = float(earlier[-1])
+
+    @property
+    def mean(self) -> float:
+        return self._sum / self._rows if self._rows else self._before
+
+
 class _Slabs(FrameAccumulator[Profile]):
+    def __init__(self, settings: Profile, device: DeviceChoice, source: Source) -> None:
+        super().__init__(settings, device, source)
+        self._shear_rate = _ShearRate(settings)
+
+    def add_scalars(self, steps: Integers, times: Reals | None, values: Mapping[str, Reals]) -> None:
+        # Other programs' velocities include the flow, and a femtolab run's are relative to it.
+        if "shear_rate" in values and self._source.settings:
+            self._shear_rate.add(np.asarray(steps), values["shear_rate"])
+
     def _begin(self, frame: Frame, box: Box) -> None:
         choice, bins, lengths = self._settings.axis, self._settings.bins, np.linalg.norm(box.matrix, axis=1)
         longest = int(np.argmax(lengths)) if lengths.max() > 1.2 * lengths[1] else 1
@@ -90,29 +121,44 @@ class _Slabs(FrameAccumulator[Profile]):
     def _result(self) -> Result:
         low, high = self._ends / self._frames
         edges = np.linspace(low, high, self._settings.bins + 1)
-        x = Column("xyz"[self._axis], "xyz"[self._axis], (edges[1:] + edges[:-1]) / 2, self._unit("{length}"))
+        x = Column("xyz"[self._axis], "xyz"[self._axis], (edges[1:] + edges[:-1]) / 2, self._unit("σ"))
         densities, names = self._densities / self._frames, self._species.names
-        unit = self._unit(f"{{length}}-{self._dimensions}")
+        unit = self._unit("σ⁻²" if self._dimensions == 2 else "σ⁻³")
         tables = {"Density": [Column("density", "all", densities.sum(axis=1), unit)]}
         if len(names) > 1:
             tables["Density"] += [
                 Column(f"density_{n}", n, densities[:, k], unit) for k, n in enumerate(names)
             ]
         if self._motion.any():
-            count, mass, *momenta, energy = self._motion.T
-            tables["Velocity"] = [
-                Column(f"velocity_{axis}", axis, ratio(momentum, mass), self._unit("{velocity}"))
-                for axis, momentum in zip("xyz"[: self._dimensions], momenta, strict=False)
-            ]
-            thermal = energy - ratio(np.square(momenta).sum(axis=0), mass)
-            temperature = ratio(thermal, self._dimensions * (count - 1))
-            tables["kT"] = [Column("temperature", "kT", temperature, self._unit("{mass} ({velocity})2"))]
+            temperature = self._temperature()
+            tables |= {
+                "Velocity": self._velocities(x.values - (low + high) / 2),
+                temperature.label: [temperature],
+            }
         plots = [
             Plot(label, x.name, tuple(curve.name for curve in curves)) for label, curves in tables.items()
         ]
         return Result(
             Profile.title, (x, *(curve for curves in tables.values() for curve in curves)), tuple(plots)
         )
+
+    def _velocities(self, from_centre: Reals) -> list[Column]:
+        velocities = ratio(self._motion[:, 2:5], self._motion[:, 1:2]).T
+        if self._axis == 1:
+            velocities[0] += self._shear_rate.mean * from_centre
+        return [
+            Column(f"velocity_{axis}", axis, velocity, self._unit("σ/τ"))
+            for axis, velocity in zip("xyz"[: self._dimensions], velocities, strict=False)
+        ]
+
+    def _temperature(self) -> Column:
+        """As an energy, unless Boltzmann's constant is known."""
+        count, mass, *momenta, energy = self._motion.T
+        thermal = energy - ratio(np.square(momenta).sum(axis=0), mass)
+        kt = ratio(thermal, self._dimensions * (count - 1))
+        if units := units_of_run(self._source.settings):
+            return Column("temperature", "Temperature", kt * units.mass / units.boltzmann, units.label("ε/k"))
+        return Column("temperature", "kT", kt, self._unit("ε"))
 
 
 def _scaled_motion(frame: Frame) -> tuple[Reals, float, float]:

@@ -90,7 +90,7 @@ class _PairCounts(FrameAccumulator[Rdf]):
         peak = np.argmax(np.nan_to_num(curves[0].values))
         return Result(
             Rdf.title,
-            (Column("r", "r", distances, self._unit("{length}")), *curves),
+            (Column("r", "r", distances, self._unit("σ")), *curves),
             (Plot("g(r)", "r", tuple(curve.name for curve in curves)),),
             {"peak_r": float(distances[peak]), "peak_g": float(curves[0].values[peak])},
         )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from femtolab.jobs import Progress
+from femtolab.plugins.md.analysis.units import is_reduced
 from femtolab.tables import write_csv
 
 
@@ -52,7 +53,8 @@ class Result:
         return self.column(name).values
 
     def save_csv(self, path: str | Path) -> None:
-        header = [f"{c.name} ({c.unit})" if c.unit else c.name for c in self.columns]
+        """Headers have the unit in brackets, unless it is reduced: those quantities are pure numbers."""
+        header = [c.name + f" ({c.unit})" * (bool(c.unit) and not is_reduced(c.unit)) for c in self.columns]
         write_csv(Path(path), header, zip(*(c.values.tolist() for c in self.columns), strict=True))
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from femtolab.errors import InputError
 from femtolab.plugins.md.analysis.accumulator import A, Accumulator, Source
+from femtolab.plugins.md.analysis.units import units_of_run
 from femtolab.plugins.md.frame import Frame, Integers, Reals
-from femtolab.plugins.md.units import REDUCED, UNITS, Units
+from femtolab.plugins.md.units import REDUCED
 
 
 class ScalarAccumulator(Accumulator, Generic[A]):
@@ -22,7 +23,8 @@ class ScalarAccumulator(Accumulator, Generic[A]):
         self._dimensions: int | None = None
         self._volume: float | None = None
         self._last_steps: dict[frozenset[str], int] = {}
-        self._units = _system_of_units(source)
+        #: None for units in which Boltzmann's constant and the scale of pressure are not known.
+        self._units = units_of_run(source.settings) or (None if source.units else REDUCED)
 
     def wants(self, step: int) -> bool:
         return self._dimensions is None
@@ -34,7 +36,7 @@ class ScalarAccumulator(Accumulator, Generic[A]):
 
     def add_scalars(self, steps: Integers, times: Reals | None, values: Mapping[str, Reals]) -> None:
         steps, names = np.asarray(steps), frozenset(values)
-        wanted = self._settings.covers(steps)
+        wanted = self._settings._covers(steps)
         if names in self._last_steps:
             wanted &= steps > self._last_steps[names]
         if not wanted.any():
@@ -44,23 +46,8 @@ class ScalarAccumulator(Accumulator, Generic[A]):
         self._add_rows(steps, None if times is None else np.asarray(times)[wanted], rows)
         self._last_steps[names] = int(steps[-1])
 
-    @property
-    def _viscosity_unit(self) -> str:
-        return (
-            " ".join(self._units.labels.get(unit, "") for unit in ("ε/σ³", "τ")).strip()
-            if self._units
-            else ""
-        )
-
     @abstractmethod
     def _add_rows(self, steps: Integers, times: Reals | None, values: Mapping[str, Reals]) -> None: ...
-
-
-def _system_of_units(source: Source) -> Units | None:
-    """None for units in which Boltzmann's constant and the scale of pressure are not known."""
-    if name := (source.settings or {}).get("run", {}).get("units"):
-        return UNITS.get(name)
-    return None if source.units else REDUCED
 
 
 def check_finite_rows(name: str, steps: Integers, values: Reals) -> None:

@@ -13,7 +13,7 @@ from femtolab.plugins.md.analysis.accumulator import (
 from femtolab.plugins.md.analysis.geometry import Runs, Species, box_of, fractions_of, spacing_of
 from femtolab.plugins.md.analysis.kernels import padded
 from femtolab.plugins.md.analysis.result import Column, Plot, Result
-from femtolab.plugins.md.frame import Box, Frame, Integers
+from femtolab.plugins.md.frame import Box, Frame, Integers, Reals
 from femtolab.settings import setting
 
 _DEFAULT_RANGE = 20  # over the mean spacing: about three peaks
@@ -46,6 +46,10 @@ class StructureFactor(Analysis):
         return _Waves(self, device, source)
 
 
+def _wavenumbers(indices: Integers, box: Box) -> Reals:
+    return np.linalg.norm(indices @ np.linalg.inv(box.matrix).T, axis=1) * 2 * np.pi
+
+
 def wavevectors(box: Box, largest: float, bins: int, per_bin: int) -> Integers:
     """Whole numbers of waves along each edge: one of each opposite pair, and at most `per_bin` in a bin."""
     periodic, random = np.array(box.periodic), np.random.default_rng(0)
@@ -59,16 +63,14 @@ def wavevectors(box: Box, largest: float, bins: int, per_bin: int) -> Integers:
     if listed < 1:
         draws = random.normal(size=(min(4 * bins * per_bin, _MOST_VECTORS), len(limits))) * periodic
         draws *= (random.uniform(listed, 1, len(draws)) * largest / np.linalg.norm(draws, axis=1))[:, None]
-        inner = np.linalg.norm(indices @ np.linalg.inv(box.matrix).T, axis=1) * 2 * np.pi <= listed * largest
+        inner = _wavenumbers(indices, box) <= listed * largest
         drawn = np.unique(np.rint(draws @ box.matrix.T / (2 * np.pi)).astype(int) * periodic, axis=0)
-        outer = np.linalg.norm(drawn @ np.linalg.inv(box.matrix).T, axis=1) * 2 * np.pi > listed * largest
+        outer = _wavenumbers(drawn, box) > listed * largest
         indices = np.concatenate([indices[inner], drawn[outer]])
     leading = np.take_along_axis(indices, np.argmax(indices != 0, axis=1)[:, None], axis=1)[:, 0]
     indices = indices[leading > 0]
     indices = indices[random.permutation(len(indices))]
-    places = (
-        np.linalg.norm(indices @ np.linalg.inv(box.matrix).T, axis=1) * 2 * np.pi / largest * bins
-    ).astype(int)
+    places = (_wavenumbers(indices, box) / largest * bins).astype(int)
     order = np.argsort(places, kind="stable")
     ranks = np.arange(len(order)) - np.searchsorted(places[order], places[order])
     return indices[order[(ranks < per_bin) & (places[order] < bins)]]
@@ -109,7 +111,7 @@ class _Waves(FrameAccumulator[StructureFactor]):
             waves += runs.gather[:, first : first + share] @ kernels.download(
                 sums, (len(bounds), vectors), np.complex64
             )
-        wavenumbers = 2 * np.pi * np.linalg.norm(self._indices @ np.linalg.inv(box.matrix).T, axis=1)
+        wavenumbers = _wavenumbers(self._indices, box)
         places = np.minimum(wavenumbers / self._range * bins, bins).astype(int)
         products = ((waves[a] * waves[b].conj()).real / len(frame) for a, b in self._pairs)
         for row, weights in zip(self._sums, (None, wavenumbers, *products), strict=True):
@@ -131,7 +133,7 @@ class _Waves(FrameAccumulator[StructureFactor]):
         return Result(
             StructureFactor.title,
             (
-                Column("q", "q", wavenumbers, self._unit("{length}-1")),
+                Column("q", "q", wavenumbers, self._unit("σ⁻¹")),
                 *curves,
                 Column("samples", "samples", samples.astype(int)),
             ),

@@ -16,6 +16,8 @@ from femtolab.settings import setting
 
 U, K, W, V, P = "potential_energy", "kinetic_energy", "virial", "volume", "pressure"
 _PRODUCTS = ((U, U), (K, K), (W, W), (V, V), (U, K), (U, W), (U, V))
+#: Integrators whose fluctuations are those of no ensemble that has a formula here.
+_WITHOUT_HEAT_CAPACITY = ("nvu", "sllod", "active_ou", "gradient_descent", "fire")
 
 
 class Thermo(Analysis):
@@ -118,6 +120,9 @@ class _Means(ScalarAccumulator[Thermo]):
             return None
         ensemble: str = self._settings.ensemble
         if ensemble == "auto":
+            if (kind := self._last_integrator()) in _WITHOUT_HEAT_CAPACITY:
+                notes.append(f"Fluctuations under the {kind} integrator give no heat capacity.")
+                return None
             energy_variance = covariance[U, U] + 2 * covariance[U, K] + covariance[K, K]
             is_volume_free = V in mean and covariance[V, V] > (1e-6 * mean[V]) ** 2
             ensemble = (
@@ -132,6 +137,14 @@ class _Means(ScalarAccumulator[Thermo]):
             return None
         notes.append(f"The heat capacity is that of the {ensemble.upper()} ensemble in equilibrium.")
         return ensemble
+
+    def _last_integrator(self) -> str | None:
+        """The kind that the range of steps ends under, if that is known."""
+        run = self._source.settings or {}
+        stages = run.get("stage") or [{}]
+        if len(stages) > 1 and self._settings.last_step is not None:
+            return None
+        return (stages[-1].get("integrator") or run.get("integrator", {})).get("kind")
 
     def _values(self, series: _Series, ensemble: str | None, row: Reals) -> Reals:
         return np.array(list(self._quantities(series, row, ensemble).values()))

@@ -55,9 +55,8 @@ class _Products(Correlation[Vacf]):
         # Origins are spaced so that few are alive, but the first frames all are, to use a short run in full.
         is_origin = self._frames % -(-lags // _ORIGINS_AT_ONCE) == 0 or self._frames < _ORIGINS_AT_ONCE
         gap = gap or 1
-        origins = [origin for origin in self._origins if now.step - origin.step <= lags * gap] + [
-            now
-        ] * is_origin
+        origins = [origin for origin in self._origins if now.step - origin.step <= lags * gap]
+        origins += [now] * is_origin
         return [origin for origin in origins if (now.step - origin.step) % gap == 0], origins
 
     def _result(self) -> Result:
@@ -65,7 +64,7 @@ class _Products(Correlation[Vacf]):
         is_even = len(steps) > 1 and (self._steps is None or self._gap is not None)
         lags, x, last_columns = self._table(steps[1] if is_even else None)
         values = self._means(lags)[0]
-        curves = self._curves("vacf", values, self._unit("({velocity})2"))
+        curves = self._curves("vacf", values, self._unit("σ²/τ²"))
         columns, plots = [x, *curves], [Plot("<v(0)·v(t)>", x.name, tuple(curve.name for curve in curves))]
         summary = {}
         if len(lags) > 2 and is_even:
@@ -75,7 +74,7 @@ class _Products(Correlation[Vacf]):
                 "spectrum", 2 * interval * dct(ratio(values, values[0]) * window, 1, axis=0), x.unit
             )
             frequencies = np.linspace(0, 1 / (2 * interval), len(lags))
-            columns += [Column("frequency", "Frequency", frequencies, x.unit and f"{x.unit}-1"), *spectra]
+            columns += [Column("frequency", "Frequency", frequencies, x.unit and self._unit("τ⁻¹")), *spectra]
             plots.append(Plot("Spectrum", "frequency", tuple(curve.name for curve in spectra)))
             if abs(values[1, 0]) < 0.5 * values[0, 0]:
                 self._note("The frames are too far apart to resolve the decay. Save velocities more often.")

@@ -11,10 +11,13 @@ from femtolab.plugins.md.analysis.accumulator import Accumulator, Analysis, Devi
 from femtolab.plugins.md.analysis.blocks import Blocks
 from femtolab.plugins.md.analysis.result import Column, Plot, Result
 from femtolab.plugins.md.analysis.scalars import ScalarAccumulator, check_finite_rows
+from femtolab.plugins.md.analysis.units import units_of_run
 from femtolab.plugins.md.frame import Integers, Reals
 from femtolab.settings import setting
 
 _SHEAR_PRESSURES = ("pressure_xy", "pressure_xz", "pressure_yz")
+#: Of time, viscosity and squared pressure.
+_UNITS = {"reduced": ("τ", "ετ/σ³", "ε²/σ⁶"), "metal": ("ps", "bar ps", "bar2")}
 
 
 class GreenKubo(Analysis):
@@ -133,11 +136,13 @@ class _StressCorrelation(ScalarAccumulator[GreenKubo]):
             notes.append("The correlation has not decayed by the longest lag, so the viscosity is too low.")
         if correlation[1] < 0.5 * correlation[0]:
             notes.append("The scalars are too far apart to resolve the decay, so the viscosity is too high.")
+        stated = units_of_run(self._source.settings)
+        time_unit, unit, squared = _UNITS[stated.name] if stated else ("", "", "")
         columns = (
-            Column("time", "Time", times, self._units.labels.get("τ", "")),
-            Column("viscosity", "η", viscosity, self._viscosity_unit),
-            Column("error", "Error", errors, self._viscosity_unit),
-            Column("correlation", "Stress correlation", correlation),
+            Column("time", "Time", times, time_unit),
+            Column("viscosity", "η", viscosity, unit),
+            Column("error", "Error", errors, unit),
+            Column("correlation", "Stress correlation", correlation, squared),
         )
         plots = (Plot("Viscosity", "time", ("viscosity",)), Plot("<Pxy(0) Pxy(t)>", "time", ("correlation",)))
         summary = {"viscosity": viscosity[end], "viscosity_error": errors[end], "integrated_to": times[end]}
@@ -185,7 +190,6 @@ class _ShearStress(ScalarAccumulator[ShearViscosity]):
             Column("mean", "Mean", np.array(list(means.values()))),
             Column("error", "Error", np.array([error / abs(self._rate), error, 0])),
         )
-        notes = (
-            "The stress drifts, so the error is too small. Set first_step.",
-        ) * self._pressures.are_correlated(0)
+        drifts = self._pressures.are_correlated(0)
+        notes = ("The stress drifts, so the error is too small. Set first_step.",) if drifts else ()
         return Result(ShearViscosity.title, columns, summary=means, notes=notes, samples=self._pressures.rows)

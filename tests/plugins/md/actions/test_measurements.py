@@ -28,14 +28,25 @@ def test_the_tail_correction_is_in_the_normal_pressures():
     assert status["pressure_xy"] == plain["pressure_xy"]
 
 
-def test_shear_records_the_pressure_tensor_unasked_and_the_analysis_finds_the_viscosity():
-    from femtolab.plugins.md.analysis import ANALYSES, analyze
+def test_shear_records_the_pressure_tensor_unasked_and_the_analyses_find_the_viscosity_and_the_flow(tmp_path):
+    from femtolab.plugins.md.analysis import ANALYSES, Profile, analyze
 
-    simulation = simulate(liquid(), SHEAR, 1600, actions=[md.ConfigurationalTemperature()], output="memory")
+    options = {"output": "memory", "save": md.Save(every=50, velocities=True)}
+    simulation = simulate(liquid(), SHEAR, 1600, actions=[md.ConfigurationalTemperature()], **options)
     rows = series(simulation)
     *_, result = analyze(simulation.trajectory(), ANALYSES["shear"]())
     assert result.summary["viscosity"] == pytest.approx(-rows["pressure_xy"].mean())
     assert 1.4 < result.summary["viscosity"] < 2.2
+
+    for span, tolerance in (({}, 0.05), ({"first_step": 1550, "last_step": 1550}, 0.2)):  # no row is at 1550
+        *_, slabs = analyze(simulation.trajectory(), Profile(bins=8, **span))
+        assert np.polyfit(slabs["y"], slabs["velocity_x"], 1) == pytest.approx([1, 0], abs=tolerance)
+        assert slabs["temperature"].mean() == pytest.approx(1, abs=2 * tolerance)
+    assert {column.unit for column in slabs.columns} == {"σ", "σ⁻³", "σ/τ", "ε/k"}
+    slabs.save_csv(tmp_path / "slabs.csv")
+    assert (tmp_path / "slabs.csv").read_text().startswith("y,density,")
+    *_, means = analyze(simulation.trajectory(), "thermo")
+    assert "heat_capacity" not in means.summary and "sllod" in means.notes[0]
 
 
 def test_the_laplacian_is_the_divergence_of_the_forces():

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import sph_harm_y
 
 from femtolab.errors import InputError
-from femtolab.plugins.md.analysis import Chains, LocalOrder, Profile, Rdf, StructureFactor
+from femtolab.plugins import md
+from femtolab.plugins.md.analysis import Chains, LocalOrder, Profile, Rdf, Source, StructureFactor
 from femtolab.plugins.md.analysis.structure_factor import wavevectors
 from femtolab.plugins.md.frame import Box, Frame, Topology
 from tests.plugins.md.analysis.feeding import gas, result_of, separations
@@ -158,6 +159,16 @@ def test_profiles_in_a_sheared_box(device, bins):
     assert result["temperature"][full] == pytest.approx(
         2 * thermal / (3 * (2 * total(None)[full] - 1)), abs=2e-4
     )
+
+
+def test_a_profile_in_metal_units_is_in_kelvin(device):
+    copper = md.Configuration.from_lattice(
+        "fcc", (3, 3, 3), 0.085, temperature=300, masses={"A": 63.5}, units="metal"
+    )
+    accumulator = Profile(bins=1).start(device, Source(settings={"run": {"units": "metal"}}))
+    accumulator.add(copper.to_frame())
+    temperature = accumulator.result().column("temperature")
+    assert temperature.values == pytest.approx([300], rel=1e-4) and temperature.unit == "K"
 
 
 def chains(count, beads):
