@@ -5,11 +5,11 @@ import json
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.1
 _SECONDS_BETWEEN_TABLES = 2.0
+_DIGEST_BYTES = 2**22
+#: The stage of the progress until all points are checked. No point has a key or a result yet.
+CHECKING = "Checking"
 
 
 def sweep_points(
@@ -53,6 +56,7 @@ def sweep_points(
     if folder:
         folder.check(resume or force, "Pass resume=True to continue it, or force=True to replace it.")
     sweep = _Sweep(settings, folder)
+    yield from _while_checking(settings, sweep.check())
     with ExitStack() as stack:
         if scheduler is None:
             points = sweep.run_here(find_device(device))
@@ -77,15 +81,27 @@ def run_sweep(settings: SweepSettings, output: str | Path | None = None, **optio
     return finish(sweep_points(settings, output, **options))
 
 
-class _Sweep:
-    """Every point's settings and files are checked when it is made, before anything runs."""
+def _while_checking(settings: SweepSettings, counts: Iterable[int]) -> Iterator[SweepResults]:
+    """Chances to cancel a check that takes long."""
+    points, due = tuple(map(Point, settings.points())), time.monotonic() + _HEARTBEAT_SECONDS
+    for count in counts:
+        if time.monotonic() >= due:
+            yield SweepResults(settings, points, Progress(count, len(points), "points", stage=CHECKING))
+            due = time.monotonic() + _HEARTBEAT_SECONDS
 
+
+class _Sweep:
     def __init__(self, settings: SweepSettings, folder: Folder | None) -> None:
         self._settings, self._folder = settings, folder
         self.tasks: list[Task] = []
         self._points: list[Point] = []
         self._steps: list[int] = []
-        digest_of = cache(_digest)
+        self._table_due = 0.0
+
+    def check(self) -> Iterator[int]:
+        """Refuse any point's bad settings or files before the first runs. Yields how many are checked."""
+        settings = self._settings
+        digests: dict[Path, Path] = {}
         labels: dict[str, str] = {}
         for values in settings.points():
             run, label = settings.run_at(values), label_of(values)
@@ -94,14 +110,21 @@ class _Sweep:
             except InputError as error:
                 raise InputError(f"At {label}: {error}") from None
             task = Task(run, protocol.leg_of(block).step_at(block) + 1, None)
-            key = _key_of(task, digest_of)
+            for file in set(run.input_files()) - digests.keys():
+                digest = hashlib.sha256()
+                with file.open("rb") as content:
+                    while chunk := content.read(_DIGEST_BYTES):
+                        digest.update(chunk)
+                        yield len(self.tasks)
+                digests[file] = Path(digest.hexdigest())
+            key = _key_of(task, digests)
             if key in labels:
                 raise InputError(f"Two points are the same run: {labels[key]}, and {label}.")
             labels[key] = label
             self.tasks.append(task)
             self._points.append(Point(values, key))
             self._steps.append(sum(leg.steps for leg in protocol.legs))
-        self._table_due = 0.0
+            yield len(self.tasks)
 
     def recall(self, folder: Folder) -> None:
         keeps = self._settings.trajectories
@@ -203,14 +226,9 @@ def _run_at_desk(point: Point, task: Task, desk: Desk) -> Iterator[Point]:
         raise
 
 
-def _digest(file: Path) -> Path:
-    with file.open("rb") as content:
-        return Path(hashlib.file_digest(content, "sha256").hexdigest())
-
-
-def _key_of(task: Task, digest_of: Callable[[Path], Path]) -> str:
+def _key_of(task: Task, digests: Mapping[Path, Path]) -> str:
     """Files count by their content, and defaults not at all, so that a later release finds the same key."""
-    run = with_paths_moved(task.run, digest_of)
+    run = with_paths_moved(task.run, digests.__getitem__)
     described = run.model_dump(mode="json", exclude_defaults=True)
     kinds = [type(part).__name__ for part in _parts(run)]
     text = json.dumps([described, kinds, task.first_step], sort_keys=True)

@@ -30,9 +30,7 @@ class Point:
     status: Status = "waiting"
     fraction: float = 0.0  #: of its steps that are done
     means: Mapping[str, float] = field(default_factory=dict)
-    errors: Mapping[str, float] = field(
-        default_factory=dict
-    )  #: standard errors, NaN if there is too little data
+    errors: Mapping[str, float] = field(default_factory=dict)  #: standard errors; NaN with too little data
     notes: tuple[str, ...] = ()  #: why it failed, or what a reader of its means should know
     device: str = ""
     steps_per_second: float = 0.0
@@ -92,27 +90,22 @@ class SweepResults:
         There is a curve for each combination of the other settings. Points that differ only in their
         seed are averaged, with the larger of their combined error and the error from their scatter.
         """
-        names, columns = self.settings.names, [column.name for column in self.settings.table]
+        names, columns = self.settings.names, {column.name: column.values for column in self.settings.table}
         against = against or self.settings.default_axis
         for word, known in ((against, names), (quantity, self.quantities or [quantity])):
             if word not in known:
                 raise InputError(f"This sweep has no '{word}'. {suggestion(word, known)}")
         fixed = [name for name in names if name != against and name.lower() not in SEEDS]
         done = [point for point in self.points if point.status == "done" and quantity in point.means]
-        rows = self.settings.table and [
-            column.values for column in self.settings.table if column.name == against
-        ]
-        if rows and len(set(map(text_of, rows[0]))) == len(
-            rows[0]
-        ):  # the table is a path, such as an isomorph
+        rows = columns.get(against)
+        if rows and len(set(map(text_of, rows))) == len(rows):  # the table is a path, such as an isomorph
             fixed = [name for name in fixed if name not in columns]
         is_numeric = all(isinstance(point.values[against], int | float) for point in self.points)
         groups: dict[str, dict[Any, list[Point]]] = {}
         for point in done:
             x = point.values[against] if is_numeric else text_of(point.values[against])
-            groups.setdefault(label_of({n: point.values[n] for n in fixed}), {}).setdefault(x, []).append(
-                point
-            )
+            label = label_of({name: point.values[name] for name in fixed})
+            groups.setdefault(label, {}).setdefault(x, []).append(point)
         curves = []
         for label, by_x in groups.items():
             xs = sorted(by_x) if is_numeric else list(by_x)

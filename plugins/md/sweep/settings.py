@@ -69,10 +69,10 @@ class SweepSettings(Settings):
     def from_toml(cls, path: str | Path) -> Self:
         """A run file with a `[sweep]` table, or that table alone with `base` naming a run file."""
         path = Path(path)
-        return cls.from_tables(read_toml(path), path)
+        return cls._from_tables(read_toml(path), path)
 
     @classmethod
-    def from_tables(cls, tables: Mapping[str, Any], path: Path | None = None) -> Self:
+    def _from_tables(cls, tables: Mapping[str, Any], path: Path | None = None) -> Self:
         """What `to_dict` gives, or the content of the sweep file at `path`."""
         run = {name: table for name, table in tables.items() if name.lower() != "sweep"}
         folder = run_folder = path.resolve().parent if path else Path()
@@ -93,7 +93,7 @@ class SweepSettings(Settings):
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any], source: str = "") -> Self:
-        return cls.from_tables(values) if "sweep" in values else super().from_dict(values, source)
+        return cls._from_tables(values) if "sweep" in values else super().from_dict(values, source)
 
     def to_dict(self) -> dict[str, Any]:
         """As in a sweep file."""
@@ -155,7 +155,9 @@ def _options(sweeps: Sequence[Any]) -> dict[str, Any]:
     if len(sweeps) != 1 or not isinstance(sweeps[0], Mapping):
         raise InputError("a sweep needs one [sweep] table, with a line such as temperature = [0.8, 1.0].")
     options = {key.lower(): value for key, value in sweeps[0].items() if key.lower() in _OPTIONS}
-    if (version := options.pop("version", VERSION)) != VERSION:
+    if type(version := options.pop("version", VERSION)) is not int or version < 1:
+        raise InputError(f"the version of a sweep is a whole number, such as {VERSION}.")
+    if version > VERSION:
         raise InputError(f"this sweep has format version {version}; it needs a newer femtolab.")
     grid, table = options.get("grid", {}), options.get("table", {})
     if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):

@@ -12,6 +12,7 @@ from femtolab.compute import Device
 from femtolab.errors import InputError
 from femtolab.gui.runners import NewestRequest
 from femtolab.gui.workspace import Workbench, Workspace
+from femtolab.jobs import Progress
 from femtolab.plugins.md.gui.run_tools import literal
 from femtolab.plugins.md.gui.sweep.means import MeansView
 from femtolab.plugins.md.gui.sweep.panel import SweepPanel
@@ -80,7 +81,7 @@ class SweepWorkspace(Workspace):
 
     # Running
 
-    def make_job(self) -> Iterator[SweepResults]:
+    def make_job(self) -> Iterator[SweepResults | Progress]:
         settings, folder, scheduler = self.form.value(), self.panel.folder, self.panel.scheduler.address
         self.panel.lock(True)
         self._ended = None
@@ -94,8 +95,8 @@ class SweepWorkspace(Workspace):
         device: Device | None,
         scheduler: str | None,
         earlier: tuple[Point, ...],
-    ) -> Iterator[SweepResults]:
-        from femtolab.plugins.md.sweep.job import sweep_points
+    ) -> Iterator[SweepResults | Progress]:
+        from femtolab.plugins.md.sweep.job import CHECKING, sweep_points
 
         resume = folder is not None and (folder / INDEX).exists()
         job = sweep_points(
@@ -103,18 +104,24 @@ class SweepWorkspace(Workspace):
         )
         with closing(job):
             for results in job:
-                self._source = folder
-                yield results
+                if results.progress and results.progress.stage == CHECKING:
+                    yield results.progress  # earlier results stay in view, in case the check fails
+                else:
+                    self._source = folder
+                    yield results
 
-    def ends_step(self, result: SweepResults) -> bool:
+    def ends_step(self, result: SweepResults | Progress) -> bool:
         """A step is one point."""
+        if isinstance(result, Progress):
+            return False
         ended = sum(point.status in ("done", "failed") and point.attempts > 0 for point in result.points)
         before, self._ended = self._ended, ended
         return before is not None and ended > before
 
-    def show_result(self, result: SweepResults) -> None:
-        self.view.show_results(result)
-        self.table.show_results(result)
+    def show_result(self, result: SweepResults | Progress) -> None:
+        if isinstance(result, SweepResults):
+            self.view.show_results(result)
+            self.table.show_results(result)
 
     def _job_ended(self, completed: bool) -> None:
         self.panel.lock(False)

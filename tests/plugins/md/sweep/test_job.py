@@ -8,6 +8,7 @@ import pytest
 
 from femtolab.errors import InputError
 from femtolab.plugins import md
+from femtolab.plugins.md.sweep import job as job_module
 from tests.plugins.md.sweep.sweeps import RUN, read, write
 
 
@@ -101,7 +102,18 @@ def test_runs_that_differ_only_in_a_kind_have_different_keys(tmp_path):
     potentials = 'pair.1 = [{potential = "lj"}, {potential = "wca"}]'
     settings = read(tmp_path, f'integrator.kind = ["nvt", "bussi"]\n{potentials}')
     with closing(md.sweep_points(settings)) as job:
-        assert len({point.key for point in next(job).points}) == 4
+        checked = next(results for results in job if results.progress.stage != "Checking")
+    assert len({point.key for point in checked.points}) == 4
+
+
+def test_checking_the_points_can_be_cancelled(tmp_path, monkeypatch):
+    monkeypatch.setattr(job_module, "_HEARTBEAT_SECONDS", 0)
+    with closing(md.sweep_points(read(tmp_path, "temperature = [1, 2, -1]"), tmp_path / "out")) as job:
+        assert [(r.progress.stage, r.progress.done) for r in (next(job), next(job))] == [
+            ("Checking", 1),
+            ("Checking", 2),
+        ]
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,11 @@ def test_run_plot_export_extend_and_restore(qtbot, window, sweep, tmp_path, monk
     run(qtbot, window)
     assert [point.attempts for point in sweep.results.points] == [0, 0, 1, 1, 0, 0]
 
+    monkeypatch.setattr("femtolab.plugins.md.sweep.job._HEARTBEAT_SECONDS", 0)
+    type_into(sweep.form.editor("grid.0.values").line, "1, 2, -1")
+    run(qtbot, window)
+    assert "At temperature = -1" in banner(window) and column(sweep, 2) == ["done"] * 6
+
 
 def test_step_stop_and_reopen_a_folder(qtbot, window, sweep, tmp_path):
     type_into(sweep.panel.folder_line, str(tmp_path / "out"))
