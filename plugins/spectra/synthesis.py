@@ -221,7 +221,7 @@ def _warnings(
         if any(layer[index].is_swamped for layer in sections):
             warnings.append(
                 f"Lines of {lines.molecule} just outside the window are far stronger than anything in it, so "
-                "rounding may exceed the chosen accuracy. Check the accuracy, or choose exact."
+                "the error may exceed the chosen accuracy. Check the accuracy, or choose exact."
             )
         low, high = lines.wavenumber[0], lines.wavenumber[-1]
         if high < window.start or low > window.stop:

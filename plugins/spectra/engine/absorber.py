@@ -15,7 +15,7 @@ from femtolab.plugins.spectra.engine.launcher import Launcher
 from femtolab.plugins.spectra.engine.layout import Grid, Layout, margin_for
 from femtolab.plugins.spectra.engine.matrix import MatrixKernels
 from femtolab.plugins.spectra.engine.plan import KernelPlan
-from femtolab.plugins.spectra.engine.shape import TOLERANCES, Shape
+from femtolab.plugins.spectra.engine.shape import TOLERANCES, Shape, Survey
 
 #: Cells of 12 bytes. A larger matrix is halved if that helps, and may be 8 times this if not.
 _USUAL_CELLS = 2**23
@@ -26,6 +26,8 @@ _CHEAP_PROFILES = 2 * 10**8
 #: In launches of some tens of milliseconds: about ten minutes.
 _LONGEST_DIRECT_SUM = 10**4
 _LAYOUTS_KEPT = 64
+#: As `Tolerance.contrast`, for a window that is highest on the flank of a Gaussian, which interpolates badly.
+_FLANK_CONTRAST = 15
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class CrossSection:
     unit: float  #: cm²/molecule
     narrowest: float  #: the least half width of a line in or near the window, in cm⁻¹; infinite if none
     is_widened: bool  #: whether some line was too narrow for the step
-    is_swamped: bool  #: whether rounding errors from lines just outside the window may exceed the accuracy
+    is_swamped: bool  #: whether errors from lines just outside the window may exceed the accuracy
     stage_ms: dict[str, float]
 
 
@@ -65,7 +67,7 @@ class Absorber:
         conditions, whole, cut = request.conditions, request.grid, request.wing_cut
         launcher, with_wings = self._launcher, cut is None
         values = launcher.results.empty(whole.points)
-        narrowest, is_widened, transformed_strength, transformed_span = math.inf, False, 0.0, 0.0
+        narrowest, is_widened, needed_peak = math.inf, False, 0.0
         is_direct = request.accuracy == "exact" or (
             cut is not None and self._profiles(request, whole) <= _CHEAP_PROFILES
         )
@@ -103,9 +105,11 @@ class Absorber:
             else:
                 near = (shape, self._matrix.convolve(lines, layout, shape, cut)) if shape else None
                 self._matrix.sample(near, layout, with_wings, grid, out)
-                transformed_strength += shape.strength if shape else 0.0
-                transformed_span += layout.period
-        is_swamped = not is_direct and _is_swamped(request, values, transformed_strength, transformed_span)
+                if near and survey and request.padding is not None:
+                    peak, contrast = _peak_and_contrast(request, values[: first + points], survey)
+                    if survey.height_bound > contrast * peak:
+                        needed_peak = max(needed_peak, self._matrix.height(*near) / contrast)
+        is_swamped = needed_peak > 0 and needed_peak > float(_in_window(request, values).max())
         if is_swamped and self._profiles(request, whole) <= _CHEAP_PROFILES:
             values[:], is_swamped = (yield from self._sum_directly(request, whole)), False
         unit = self.lines.strength_unit(conditions.temperature)
@@ -142,12 +146,16 @@ class Absorber:
         return self.direct(self.lines, request.conditions, grid.wavenumbers(), grid.step, request.wing_cut)
 
 
-def _is_swamped(request: Request, values: np.ndarray, strength: float, span: float) -> bool:
-    """`strength` is that of all lines in the matrices, which cover `span` cm⁻¹."""
-    if request.padding is None:
-        return False
-    window = values[request.padding : len(values) - request.padding]
-    total = float(window.sum())
-    # The second test passes a window that holds little only because it is narrow.
-    is_faint = strength > TOLERANCES[request.accuracy].contrast * total * request.grid.step
-    return is_faint and strength > 10 * span * total / len(window)
+def _in_window(request: Request, values: np.ndarray) -> np.ndarray:
+    padding = request.padding or 0
+    return values[padding : request.grid.points - padding]
+
+
+def _peak_and_contrast(request: Request, values: np.ndarray, survey: Survey) -> tuple[float, float]:
+    """The window's peak among the values so far, and how many times higher a line in the matrix may be."""
+    window, contrast = _in_window(request, values), TOLERANCES[request.accuracy].contrast
+    if not len(window):
+        return 0.0, contrast
+    top = int(window.argmax())
+    is_on_flank = top in (0, len(window) - 1) and survey.least_width < 0.5 * survey.narrowest
+    return float(window[top]), _FLANK_CONTRAST if is_on_flank else contrast

@@ -72,7 +72,8 @@ class MatrixKernels:
         if strength < _NEGLIGIBLE_STRENGTH:
             return None
         least = near[:, :8].min(axis=0).tolist()
-        return Survey(least[0], -least[1], least[2], -least[3], least[6], least[7], strength)
+        height = float((near[:, 8] / near[:, 6]).max())
+        return Survey(least[0], -least[1], least[2], -least[3], least[6], least[7], strength, height)
 
     def convolve(
         self, lines: tuple[cl.Buffer, ...], layout: Layout, shape: Shape, wing_cut: float | None
@@ -114,6 +115,11 @@ class MatrixKernels:
         launcher.stage = "inverse"
         return self._fft(spare, rows, size, 1)[0]
 
+    def height(self, shape: Shape, splines: cl.Buffer) -> float:
+        """The peak of what `convolve` gave, margins included."""
+        coefficients = self._launcher.read(splines, np.empty(shape.size, np.complex64))
+        return float(coefficients.real.max()) * shape.spline_unit
+
     def sample(
         self,
         near: tuple[Shape, cl.Buffer] | None,
@@ -129,7 +135,7 @@ class MatrixKernels:
             shape, splines = near
             first = round((grid.start * shape.bins_per_wavenumber - shape.origin) * 2**40)
             step = round(grid.step * shape.bins_per_wavenumber * 2**40)
-            scale, mask = shape.strength * shape.bins_per_wavenumber / shape.size, shape.size - 1
+            scale, mask = shape.spline_unit, shape.size - 1
         nodes_per_point = grid.step / layout.node_spacing if with_wings else -1.0
         sampling = struct.pack("2q2f2i", first, step, scale, nodes_per_point, mask, grid.points)
         launcher.stage = "sample"

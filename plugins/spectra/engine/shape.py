@@ -12,7 +12,7 @@ from femtolab.plugins.spectra.engine.fft import SHORTEST_ROW
 class Tolerance:
     interpolation: float  #: the error that each width axis may add, as a share of a line's peak
     bins_per_half_width: float
-    contrast: float  #: how much stronger than the window the lines beside it may be, given float32
+    contrast: float  #: how many times the window's peak a line beside it may be, given float32
 
 
 TOLERANCES = {"normal": Tolerance(2.5e-4, 3.5, 1000), "high": Tolerance(1e-5, 8.0, 150)}
@@ -33,6 +33,7 @@ class Survey(NamedTuple):
     narrowest: float  #: the least Voigt half width
     narrowest_unwidened: float
     strength: float
+    height_bound: float  #: a rough one, on the spectrum that they make
 
 
 class Axis(NamedTuple):
@@ -71,6 +72,11 @@ class Shape:
         self.bins_per_wavenumber = _as_float32(self.size / period)
         self.origin = _as_float32(math.floor(start * self.bins_per_wavenumber))
         self.strength = survey.strength
+
+    @property
+    def spline_unit(self) -> float:
+        """The spectrum's height for a spline coefficient of one."""
+        return self.strength * self.bins_per_wavenumber / self.size
 
     def pack(self) -> bytes:
         """The kernels' `Matrix`."""

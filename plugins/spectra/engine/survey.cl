@@ -94,6 +94,9 @@ static inline float wings_beyond(float8 m, float q, float reach)
     return reach * series(m / k, q) - q * q / (24.0f * reach) * series(m * (k + 1.0f), q);
 }
 
+// So many on each side are summed singly, which leaves under 3e-6 of the wing of a line at the margin's edge.
+#define IMAGES 5
+
 // What the matrix lacks at each node: the wings of far lines, less those of the periodic images of near ones.
 kernel __attribute__((reqd_work_group_size(WING_GROUP, 1, 1)))
 void sum_wings(global const Cell *cells, global const Summary *summaries, uint cell_count, float node_spacing,
@@ -108,12 +111,14 @@ void sum_wings(global const Cell *cells, global const Summary *summaries, uint c
         const float8 m = summaries[index].sums;
         const float d = node - cell.position, r = cell.reach;
         float value;
-        if (cell.is_near)
-            value = wings_beyond(m, r / (d - 2.5f), r) - wings_beyond(m, r / (d + 2.5f), r)
-                  - wing(m, r / (d - 2.0f)) - wing(m, r / (d + 2.0f))
-                  - wing(m, r / (d - 1.0f)) - wing(m, r / (d + 1.0f));
-        else
+        if (cell.is_near) {
+            value = wings_beyond(m, r / (d - IMAGES - 0.5f), r) - wings_beyond(m, r / (d + IMAGES + 0.5f), r);
+            #pragma unroll
+            for (int image = IMAGES; image > 0; image--)
+                value -= wing(m, r / (d - image)) + wing(m, r / (d + image));
+        } else {
             value = wing(m, r / d);
+        }
         sum += value * cell.inverse_reach;
     }
     shared[item] = sum;

@@ -109,13 +109,30 @@ def test_a_line_outside_the_window_contributes(distance, synthesize):
     assert error_against_scipy(synthesize(calculation_for(2000, 2010, 0.01), a=lines)) < 1e-3
 
 
-def test_a_faint_window_beside_a_strong_line_is_summed_directly_or_warned_about(synthesize, monkeypatch):
-    lines = make_lines([1999.9, 2001.0], intensity=[1e-19, 1e-26])
-    calculation = calculation_for(2000, 2002, 0.001, pressure=1e-6)
+@pytest.mark.parametrize(
+    ("lines", "window", "pressure"),
+    [
+        (make_lines([1999.9, 2001.0], intensity=[1e-19, 1e-26]), (2000, 2002, 0.001), 1e-6),
+        (make_lines([1950.0, 2300.0], intensity=[1e-19, 1e-22], air=[0.007, 0.07]), (2000, 2600, 0.1), 180),
+        (make_lines([1999.989, 2000.1], shift=0.0), (2000, 2000.01, 1e-4), 1e-6),
+    ],
+    ids=["far beyond its width", "narrow beside a broad weak one", "on its Gaussian flank"],
+)
+def test_a_faint_window_beside_a_strong_line_is_summed_directly_or_warned_about(
+    lines, window, pressure, synthesize, monkeypatch
+):
+    calculation = calculation_for(*window, 1e-6, pressure=pressure, accuracy="high")
     spectrum = synthesize(calculation, a=lines)
     assert error_against_scipy(spectrum) < 1e-4 and not spectrum.warnings
     monkeypatch.setattr(absorber, "_CHEAP_PROFILES", 0)
     assert "far stronger" in synthesize(calculation, a=lines).warnings[0]
+
+
+@pytest.mark.kernels
+def test_the_images_of_lines_at_the_edges_of_the_margins_are_removed(synthesize):
+    lines = make_lines([1885.0, 2116.0], air=0.0435, shift=0.0)
+    calculation = calculation_for(2000, 2001, 0.05, 1e-6, temperature=296, pressure=180, accuracy="high")
+    assert error_against_scipy(synthesize(calculation, a=lines)) < 1e-4
 
 
 def test_a_window_far_narrower_than_its_lines_has_no_periodic_images(synthesize):
