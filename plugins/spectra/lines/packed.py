@@ -1,18 +1,18 @@
 """Reading text that may be compressed, a block of whole rows at a time."""
 
-import bz2
 import codecs
-import gzip
 import zipfile
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from femtolab.errors import InputError
+from femtolab.packed import unpacked
 
 T = TypeVar("T")
 
@@ -32,8 +32,8 @@ def text_blocks(path: Path, size: int = BLOCK_BYTES) -> Iterator[Text]:
     """Plain, gzip, bzip2 or zip, told by the content."""
     with path.open("rb") as raw:
         try:
-            for name, stream in _streams(raw, path.name):
-                with stream:
+            for name, opened in _streams(raw, path.name):
+                with opened as stream:
                     for index, data in enumerate(_whole_rows(stream, name, size)):
                         yield Text(name, data, index == 0, raw.tell())
         except (EOFError, OSError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
@@ -45,20 +45,14 @@ def first_rows(path: Path) -> list[bytes]:
         return next((text.data.splitlines() for text in blocks), [])
 
 
-def _streams(raw: IO[bytes], name: str) -> Iterator[tuple[str, Any]]:
-    magic = raw.read(4)
-    raw.seek(0)
-    if magic.startswith(b"\x1f\x8b"):
-        yield name, gzip.GzipFile(fileobj=raw)
-    elif magic.startswith(b"BZh"):
-        yield name, bz2.BZ2File(raw)
-    elif magic == b"PK\x03\x04":
+def _streams(raw: BufferedReader, name: str) -> Iterator[tuple[str, Any]]:
+    if raw.peek(4).startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(raw)
         members = [m for m in archive.namelist() if not m.endswith("/") and not Path(m).name.startswith(".")]
         for member in [m for m in members if m.lower().endswith(".par")] or members:
             yield f"{member} in {name}", archive.open(member)
     else:
-        yield name, raw
+        yield name, unpacked(raw, name)
 
 
 def _whole_rows(stream: IO[bytes], name: str, size: int) -> Iterator[bytes]:

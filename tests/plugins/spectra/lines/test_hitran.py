@@ -129,7 +129,7 @@ def test_a_bad_row_is_reported_with_its_line_number(columns, typed, message, par
     ("change", "message"),
     [
         (lambda text: b"", "holds no lines"),
-        (lambda text: gzip.compress(text)[:-30], "damaged or cut short"),
+        (lambda text: gzip.compress(text)[:-30], "cut short"),
         (lambda text: text.decode().encode("utf-16"), "UTF-16"),
         (lambda text: text[:127] + b"\n", "CDSD layout"),
         (lambda text: b"1" * 200_000, "row of over"),
