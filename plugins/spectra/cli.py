@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,63 +23,88 @@ commands = typer.Typer(name="spectra", help="Line-by-line spectra: calculate, fi
 
 _LINES_HELP = "A line list for each gas, or builtin:CO; or settings to start from: a .toml file or an export."
 Lines = Annotated[list[Path], typer.Argument(help=_LINES_HELP)]
-Start = Annotated[float | None, typer.Option("--from", help="The first wavenumber, in cm-1.")]
-Stop = Annotated[float | None, typer.Option("--to", help="The last wavenumber, in cm-1.")]
-Step = Annotated[float | None, typer.Option(help="In cm-1. [default: 0.004]")]
-Temperature = Annotated[float | None, typer.Option(help="In K. [default: 1000]")]
-Pressure = Annotated[float | None, typer.Option(help="In bar. [default: 1]")]
-PathLength = Annotated[float | None, typer.Option(help="In cm. [default: 1]")]
-Fractions = Annotated[list[float] | None, typer.Option(help="Once for each gas. [default: 0.1]")]
-Molecules = Annotated[list[str] | None, typer.Option(help="Once for each gas, where a file holds several.")]
 Isotopologues = Annotated[str | None, typer.Option(help="HITRAN's numbers, as in 1,2. [default: all]")]
-Diluent = Annotated[
-    str | None, typer.Option(help="A broadener, or a mixture: 'He 0.7, H2 0.3'. [default: air]")
-]
-Accuracy = Annotated[str | None, typer.Option(help="normal, high or exact. [default: normal]")]
-WingCut = Annotated[float | None, typer.Option(help="Cut lines this many cm-1 from their centres.")]
-SlitOption = Annotated[
-    str | None, typer.Option(help="gaussian:WIDTH, triangular:WIDTH (FWHM in cm-1), or a file.")
-]
 
 
-def _given(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: options[name] for name in names if options.get(name) is not None}
+@dataclass(frozen=True)
+class _GasOptions:
+    """The options of both `calc` and `fit`."""
+
+    temperature: Annotated[float | None, typer.Option(help="In K. [default: 1000]")] = None
+    pressure: Annotated[float | None, typer.Option(help="In bar. [default: 1]")] = None
+    mole_fraction: Annotated[list[float] | None, typer.Option(help="Once for each gas. [default: 0.1]")] = (
+        None
+    )
+    path_length: Annotated[float | None, typer.Option(help="In cm. [default: 1]")] = None
+    molecule: Annotated[
+        list[str] | None, typer.Option(help="Once for each gas, where a file holds several.")
+    ] = None
+    isotopologues: Isotopologues = None
+    diluent: Annotated[
+        str | None, typer.Option(help="A broadener, or a mixture: 'He 0.7, H2 0.3'. [default: air]")
+    ] = None
+    accuracy: Annotated[str | None, typer.Option(help="normal, high or exact. [default: normal]")] = None
+    wing_cut: Annotated[float | None, typer.Option(help="Cut lines this many cm-1 from their centres.")] = (
+        None
+    )
+    slit: Annotated[
+        str | None, typer.Option(help="gaussian:WIDTH, triangular:WIDTH (FWHM in cm-1), or a file.")
+    ] = None
+
+
+def _with_gas_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options, so it is shown the fields in place of the parameter `gas`."""
+    fields = inspect.signature(_GasOptions, eval_str=True).parameters
+    shown: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+        shown += [f.replace(kind=parameter.kind) for f in fields.values()] if name == "gas" else [parameter]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        gas = _GasOptions(**{name: given.pop(name) for name in fields})
+        command(gas=gas, **given)
+
+    run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    return run
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _numbers(text: str | None) -> list[str] | None:
     return text.replace(",", " ").split() if text else None
 
 
-def _calculation(options: dict[str, Any]) -> Calculation:
-    """From a command's arguments, by their names."""
+def _calculation(lines: list[Path], gas: _GasOptions, **window: float | None) -> Calculation:
     from femtolab.plugins.spectra.export import is_export, read_calculation
     from femtolab.plugins.spectra.settings import Calculation
 
-    first, *others = options["lines"]
-    values: dict[str, Any] = {"gases": [{"lines": path} for path in options["lines"]], "window": {}}
+    first, *others = lines
+    values: dict[str, Any] = {"gases": [{"lines": path} for path in lines], "window": {}}
     if not others and (first.suffix.lower() == ".toml" or (first.is_file() and is_export(first))):
         values = read_calculation(first).to_dict()
-    elif "start" in options and None in (options["start"], options["stop"]):
+    elif window and None in (window["start"], window["stop"]):
         raise InputError("Give the window in cm-1 with --from and --to.")
-    gases = values["gases"]
-    if len(gases) == 1 and len(options["molecule"] or ()) > 1:
-        gases = values["gases"] = [dict(gases[0]) for _ in options["molecule"]]
+    values["window"] |= _given(window)
+    options, gases = _given(asdict(gas)), values["gases"]
+    if len(gases) == 1 and gas.molecule:
+        gases = values["gases"] = [dict(gases[0]) for _ in gas.molecule]
     for name in ("mole_fraction", "molecule"):
-        each = options[name] or []
+        each = options.pop(name, [])
         if each and len(each) != len(gases):
             flag = name.replace("_", "-")
             raise InputError(f"Give --{flag} once for each gas: {len(gases)} times, not {len(each)}.")
-        for gas, value in zip(gases, each, strict=False):
-            gas[name] = value
-    for gas in gases if options["isotopologues"] else ():
-        gas["isotopologues"] = _numbers(options["isotopologues"])
-    values["window"] |= _given(options, "start", "stop", "step")
-    values |= _given(options, "temperature", "pressure", "path_length", "diluent", "accuracy", "wing_cut")
-    if slit := options["slit"]:
+        for entry, value in zip(gases, each, strict=False):
+            entry[name] = value
+    if numbers := _numbers(options.pop("isotopologues", None)):
+        for entry in gases:
+            entry["isotopologues"] = numbers
+    if slit := options.pop("slit", None):
         shape, _, width = slit.lower().partition(":")
         is_file = shape not in ("gaussian", "triangular")
         values["slit"] = {"shape": "measured", "file": slit} if is_file else {"shape": shape, "width": width}
-    return Calculation.from_dict(values)
+    return Calculation.from_dict(values | options)
 
 
 def _warn(warnings: tuple[str, ...]) -> None:
@@ -84,29 +113,22 @@ def _warn(warnings: tuple[str, ...]) -> None:
 
 
 @commands.command()
+@_with_gas_options
 def calc(
     lines: Lines,
+    *,
     output: Annotated[Path, typer.Option("--output", "-o", help="CSV if it ends in .csv, else HDF5.")],
-    start: Start = None,
-    stop: Stop = None,
-    step: Step = None,
-    temperature: Temperature = None,
-    pressure: Pressure = None,
-    mole_fraction: Fractions = None,
-    path_length: PathLength = None,
-    molecule: Molecules = None,
-    isotopologues: Isotopologues = None,
-    diluent: Diluent = None,
-    accuracy: Accuracy = None,
-    wing_cut: WingCut = None,
-    slit: SlitOption = None,
+    start: Annotated[float | None, typer.Option("--from", help="The first wavenumber, in cm-1.")] = None,
+    stop: Annotated[float | None, typer.Option("--to", help="The last wavenumber, in cm-1.")] = None,
+    step: Annotated[float | None, typer.Option(help="In cm-1. [default: 0.004]")] = None,
+    gas: _GasOptions,
     check: Annotated[bool, typer.Option("--check", help="Report the error against a direct sum.")] = False,
     device: DeviceOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Calculate a spectrum, and save every quantity with its conditions."""
-    calculation = _calculation(locals())
+    calculation = _calculation(lines, gas, start=start, stop=stop, step=step)
     check_output(output, force, *lines, *calculation.files())
     from femtolab.plugins.spectra.job_steps import with_result
     from femtolab.plugins.spectra.synthesis import Synthesizer
@@ -129,9 +151,11 @@ def calc(
 
 
 @commands.command()
+@_with_gas_options
 def fit(
     measured: Annotated[Path, typer.Argument(help="Two columns: position and value.")],
     lines: Lines,
+    *,
     vary: Annotated[
         str, typer.Option(help="Any of temperature, mole-fraction, pressure and shift.")
     ] = "temperature,mole-fraction,shift",
@@ -143,22 +167,13 @@ def fit(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A CSV of the model and residual.")
     ] = None,
-    temperature: Temperature = None,
-    pressure: Pressure = None,
-    mole_fraction: Fractions = None,
-    path_length: PathLength = None,
-    molecule: Molecules = None,
-    isotopologues: Isotopologues = None,
-    diluent: Diluent = None,
-    accuracy: Accuracy = None,
-    wing_cut: WingCut = None,
-    slit: SlitOption = None,
+    gas: _GasOptions,
     device: DeviceOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fit a measured spectrum, starting from the conditions given."""
-    calculation = _calculation(locals())
+    calculation = _calculation(lines, gas)
     from femtolab.plugins.spectra.fit import fit_spectrum
     from femtolab.plugins.spectra.settings import FitSettings
     from femtolab.plugins.spectra.synthesis import Synthesizer
@@ -201,7 +216,9 @@ def download(
     from femtolab.plugins.spectra.settings import HitranQuery
 
     values = {"molecule": molecule, "start": start, "stop": stop, "isotopologues": _numbers(isotopologues)}
-    path = finish(with_progress(download_lines(HitranQuery.from_dict(values), refresh), "Downloading")).path
+    path = finish(
+        with_progress(download_lines(HitranQuery.from_dict(values), refresh=refresh), "Downloading")
+    ).path
     if as_json:
         print_json({"path": str(path)})
     else:

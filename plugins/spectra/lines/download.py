@@ -27,7 +27,7 @@ class Download:
     path: Path | None = None  #: in the last result: the complete, checked `.par` file
 
 
-def download_lines(query: HitranQuery, refresh: bool = False) -> Iterator[Download]:
+def download_lines(query: HitranQuery, *, refresh: bool = False) -> Iterator[Download]:
     """A job. A query that has been answered before is not sent again, unless `refresh` is set.
 
     `FEMTOLAB_HITRAN_URL` names another address for the service.
