@@ -61,7 +61,7 @@ class Seat:
 
     def __init__(self, client: Any, worker: str, closing: threading.Event) -> None:
         self.worker = worker
-        self.is_lost = False
+        self._is_lost = False
         self._client, self._closing = client, closing
         self._sent: set[Path] = set()
         self._desk: Any = None
@@ -70,15 +70,15 @@ class Seat:
     def label(self) -> str:
         return f"{self.device.host}: {self.device.name}"
 
-    def open(self, choice: str | None) -> list[RemoteDevice]:
+    def _open(self, choice: str | None) -> list[RemoteDevice]:
         self._desk = self._submit(open_desk, __version__)
         self._token = self._wait(self._submit(token_of, self._desk))
-        self.folder, devices = self.call(Desk.survey, choice)
+        self.folder, devices = self.call(Desk._survey, choice)
         return list(devices)
 
-    def give_up(self) -> None:
+    def _give_up(self) -> None:
         """If the worker is alive after all, it ends the job and clears its files away."""
-        self.is_lost = True
+        self._is_lost = True
         if self._desk is not None:
             self._desk.release()
 
@@ -94,21 +94,21 @@ class Seat:
                 with path.open("rb") as file:
                     for offset in range(0, facts.st_size or 1, CHUNK_BYTES):
                         chunk = file.read(CHUNK_BYTES)
-                        self.call(Desk.write, self.path_of(path), offset, chunk, facts.st_mode & 0o700)
+                        self.call(Desk._write, self.path_of(path), offset, chunk, facts.st_mode & 0o700)
                 self._sent.add(path)
 
     def fetch(self, remote: Path, path: Path) -> None:
         """Move a file from the worker to this machine."""
         with replacing(path) as scratch, scratch.open("wb") as file:
-            while chunk := self.call(Desk.read, remote, file.tell()):
+            while chunk := self.call(Desk._read, remote, file.tell()):
                 file.write(chunk)
 
     def run(self, job: Callable[[Desk], Iterable[T]]) -> Iterator[T]:
         """Drive a generator on the worker, and yield its newest result a few times a second, and its last."""
-        newest, finished = self.call(Desk.start, self.device.index, job)
+        newest, finished = self.call(Desk._start, self.device.index, job)
         while not finished:
             yield from newest
-            newest, finished = self.call(Desk.follow)
+            newest, finished = self.call(Desk._follow)
         yield from newest
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
@@ -134,7 +134,7 @@ class Seat:
 
         answer = asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
         try:
-            while not (self.is_lost or self._closing.is_set()):
+            while not (self._is_lost or self._closing.is_set()):
                 if wait([answer], _POLL_SECONDS).done:
                     with suppress(KilledWorker, OSError, CancelledError):
                         return answer.result()
@@ -160,7 +160,7 @@ class Cluster:
     """
 
     def __init__(
-        self, address: str, device: Device | str | int | None = None, alike: bool | str = False
+        self, address: str, device: Device | str | int | None = None, *, alike: bool | str = False
     ) -> None:
         self.address, self._alike = address, alike
         self._choice = device.name if isinstance(device, Device) else None if device is None else str(device)
@@ -205,9 +205,11 @@ class Cluster:
         return order.future
 
     def close(self) -> None:
-        """End the jobs in progress. The cluster itself keeps running."""
+        """End the jobs in progress, and fail those that wait. The cluster itself keeps running."""
         with self._lock:
             self._closing.set()
+            self._failure = self._failure or ClusterError(f"The connection to {self.address} is closed.")
+            self._dispatch()
         for thread in self._threads:
             thread.join(_CONNECT_SECONDS)
         with suppress(TimeoutError, OSError):
@@ -258,13 +260,13 @@ class Cluster:
 
     def _admit(self, seat: Seat) -> None:
         try:
-            devices = seat.open(self._choice)
+            devices = seat._open(self._choice)
             with self._lock:
                 if self._alike is True:
                     self._alike = devices[0].fingerprint
                 if self._alike and devices[0].fingerprint != self._alike:
                     raise FemtolabError(f"Its device ({devices[0].fingerprint}) is not like {self._alike}.")
-                if not seat.is_lost:
+                if not seat._is_lost:
                     self._standing_by[seat], self._has_worked = devices, True
                     self._dispatch()
         except (WorkerLost, CancelledError):
@@ -272,12 +274,12 @@ class Cluster:
         except Exception as error:
             log.warning("Passing over the worker at %s. %s", seat.worker, describe(error))
             with self._lock:
-                if not seat.is_lost:
+                if not seat._is_lost:
                     self._refusals[seat.worker] = describe(error)
 
     def _drop(self, seat: Seat) -> None:
         with self._lock:
-            seat.give_up()
+            seat._give_up()
             if self._seats.get(seat.worker) is seat:
                 del self._seats[seat.worker]
                 self._refusals.pop(seat.worker, None)
@@ -293,8 +295,8 @@ class Cluster:
             self._dispatch()
 
     def _dispatch(self) -> None:
-        while self._failure and self._orders:
-            self._orders.popleft().future.set_exception(self._failure)
+        while self._failure and (order := self._next_order()):
+            order.future.set_exception(self._failure)
         for seat, devices in list(self._standing_by.items()):
             taken = {other.device.hardware for other in self._working}
             if free := [device for device in devices if device.hardware not in taken]:
@@ -302,9 +304,17 @@ class Cluster:
                 del self._standing_by[seat]
                 self._working.append(seat)
                 self._idle.insert(0, seat)
-        while self._orders and self._idle:
+        while self._idle and (order := self._next_order()):
             # The seat that was freed last, so that jobs which come one at a time share a device.
-            self._spawn(self._carry_out, self._orders.popleft(), self._idle.pop())
+            self._spawn(self._carry_out, order, self._idle.pop())
+
+    def _next_order(self) -> _Order | None:
+        """Passes over those that were cancelled as they waited."""
+        while self._orders:
+            order = self._orders.popleft()
+            if order.future.running() or order.future.set_running_or_notify_cancel():
+                return order
+        return None
 
     def _carry_out(self, order: _Order, seat: Seat) -> None:
         result = None
@@ -325,7 +335,7 @@ class Cluster:
         except BaseException as error:
             failure = error
         with self._lock:
-            if not seat.is_lost:
+            if not seat._is_lost:
                 self._idle.append(seat)
             self._dispatch()
         if failure is None:

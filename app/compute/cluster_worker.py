@@ -50,7 +50,7 @@ class Desk:
     device: Device
 
     def __init__(self, parent: str) -> None:
-        self.token = uuid.uuid4().hex
+        self._token = uuid.uuid4().hex
         self._exits = ExitStack()
         self.folder = Path(
             self._exits.enter_context(tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True))
@@ -68,7 +68,7 @@ class Desk:
         self.kept[name] = thing
         self._exits.callback(thing.close)
 
-    def survey(self, choice: str | None) -> tuple[Path, list[RemoteDevice]]:
+    def _survey(self, choice: str | None) -> tuple[Path, list[RemoteDevice]]:
         """The scratch folder, and the chosen device with its twins."""
         first = find_device(choice)
         wanted = (choice or os.environ.get("FEMTOLAB_DEVICE", "")).strip()
@@ -78,14 +78,14 @@ class Desk:
             _described(device) for device in ([first] if wanted == str(first.index) else twins)
         ]
 
-    def write(self, path: Path, offset: int, chunk: bytes, mode: int) -> None:
+    def _write(self, path: Path, offset: int, chunk: bytes, mode: int) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode | 0o600)
         with path.open("r+b") as file:
             file.seek(offset)
             file.write(chunk)
 
-    def read(self, path: Path, offset: int) -> bytes:
+    def _read(self, path: Path, offset: int) -> bytes:
         """A chunk of a file, which is deleted once it has been read to its end."""
         with path.open("rb") as file:
             file.seek(offset)
@@ -94,14 +94,14 @@ class Desk:
             path.unlink()
         return chunk
 
-    def start(self, device: int, job: Callable[["Desk"], Iterable[T]]) -> tuple[list[T], bool]:
+    def _start(self, device: int, job: Callable[["Desk"], Iterable[T]]) -> tuple[list[T], bool]:
         _clear(self._jobs, ExitStack())
         self.device = self._devices[device]
         # A proxy, or the job would keep the desk alive after its client has gone.
         self._jobs.append(Job(job(weakref.proxy(self))))
-        return self.follow()
+        return self._follow()
 
-    def follow(self) -> tuple[list[Any], bool]:
+    def _follow(self) -> tuple[list[Any], bool]:
         """The job's newest result, if there is a new one, and whether the job has ended."""
         (job,) = self._jobs
         finished = job.wait(_FOLLOW_SECONDS)
@@ -122,13 +122,13 @@ def open_desk(version: str) -> Desk:
 
 
 def token_of(desk: Desk) -> str:
-    return desk.token
+    return desk._token
 
 
 def serve(desk: Desk, token: str, call: bytes) -> bytes:
     """Calls and answers travel as bytes, so that the scheduler need not understand them."""
     try:
-        if token != desk.token:  # the worker came back under its old address, and Dask made a new desk
+        if token != desk._token:  # the worker came back under its old address, and Dask made a new desk
             raise WorkerLost
         function, arguments = pickle.loads(call)
         return cloudpickle.dumps((function(desk, *arguments), None))

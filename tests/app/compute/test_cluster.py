@@ -82,6 +82,16 @@ def test_a_failure_is_the_jobs_own_and_leaving_ends_the_jobs(dask, tmp_path):
         cluster.submit(lambda seat: [seen.append(x) for x in seat.run(partial(endless, tmp_path / "ended"))])
         until(lambda: seen)
     until((tmp_path / "ended").exists)
+    with pytest.raises(ClusterError, match="is closed"):
+        cluster.submit(lambda seat: None).result(PATIENCE)
+
+
+def test_a_job_that_waits_can_be_cancelled(dask):
+    seats = []
+    with Cluster(dask.address) as cluster:
+        ahead = [cluster.submit(partial(last_of, nap)) for _ in range(2)]
+        assert cluster.submit(seats.append).cancel()
+        assert all(job.result(PATIENCE) for job in [*ahead, cluster.submit(lambda seat: True)]) and not seats
 
 
 @pytest.mark.parametrize(
