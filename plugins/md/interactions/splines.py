@@ -1,6 +1,5 @@
 """Functions given at even steps, as the rows of cubics that `spline.cl` reads. And their files."""
 
-import gzip
 import zlib
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from femtolab.errors import InputError
+from femtolab.packed import read_unpacked
 
 Values = NDArray[np.float64]
 MAX_FILE_BYTES = 2**27
@@ -35,11 +35,7 @@ def look_up(rows: Values, first: NDArray, last: NDArray | int, steps: Values) ->
 
 def read_lines(path: Path) -> tuple[list[str], int]:
     """A potential file's lines, and a checksum of its words."""
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path} is not a whole gzip file.") from None
+    content = read_unpacked(path, MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for a potential.")
     if b"\0" in content:
