@@ -11,7 +11,7 @@ from femtolab import __version__
 from femtolab.errors import InputError
 from femtolab.folders import replacing
 from femtolab.plugins.spectra.quantities import AXIS_LABELS, UNITS, label_of
-from femtolab.plugins.spectra.settings import Calculation
+from femtolab.plugins.spectra.settings import Calculation, anchored
 from femtolab.plugins.spectra.spectrum import Spectrum
 
 FORMAT, VERSION = "femtolab-spectrum", 1
@@ -24,7 +24,7 @@ def _description(spectrum: Spectrum) -> dict[str, str | int]:
         "version": VERSION,
         "creator": f"femtolab {__version__}",
         "device": spectrum.device,
-        "settings": json.dumps(spectrum.calculation.relative_to(Path.cwd()).to_dict()),
+        "settings": json.dumps(anchored(spectrum.calculation).to_dict()),
         "line_lists": json.dumps(
             [f"{len(lines)} lines of {lines.molecule}. {lines.note}" for lines in spectrum.lines]
         ),
@@ -91,9 +91,10 @@ def read_calculation(path: str | Path) -> Calculation:
     if str(stored.get("format")) != FORMAT:
         raise InputError(f"{path} is neither a .toml file nor a spectrum that femtolab exported.")
     try:
-        version, settings = int(str(stored["version"])), dict(json.loads(str(stored["settings"])))
+        version = int(str(stored["version"]))
+        settings = dict(json.loads(str(stored["settings"]))) if version <= VERSION else None
     except (KeyError, ValueError, TypeError, RecursionError):
         raise InputError(f"The settings in {path} are damaged.") from None
-    if version > VERSION:
+    if settings is None:
         raise InputError(f"{path} was written by a newer femtolab (format {version}). Upgrade to open it.")
-    return Calculation.from_dict(settings, str(path)).relative_to(path.parent)
+    return anchored(Calculation.from_dict(settings, str(path)), path.parent)

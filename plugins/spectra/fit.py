@@ -13,7 +13,7 @@ from femtolab.jobs import Progress
 from femtolab.plugins.spectra.measured import Measurement, read_measurement
 from femtolab.plugins.spectra.quantities import AXIS_LABELS, label_of
 from femtolab.plugins.spectra.settings import MAX_POINTS, Calculation, FitSettings, Window
-from femtolab.plugins.spectra.spectrum import Spectrum
+from femtolab.plugins.spectra.spectrum import Spectrum, temperature_range
 from femtolab.plugins.spectra.synthesis import Synthesizer, good_step
 from femtolab.tables import write_csv
 
@@ -143,14 +143,7 @@ class _Model:
 
     def prepare(self, spectrum: Spectrum) -> None:
         """Set the bounds, and start from the shift at which the lines overlap best."""
-        ranges = [
-            s.temperature_range(g.isotopologues)
-            for s, g in zip(spectrum.lines, self._start.gases, strict=True)
-        ]
-        limits = {
-            "temperature": (max(r[0] for r in ranges), min(r[1] for r in ranges)),
-            "pressure": (1e-12, 1e5),
-        }
+        limits = {"temperature": temperature_range(spectrum), "pressure": (1e-12, 1e5)}
         for index, name in enumerate(self.conditions):
             self.low[index], self.high[index] = np.log(limits.get(name, (1e-30, 1.0))) + np.array(
                 [1e-12, -1e-12]
@@ -220,7 +213,7 @@ def fit_spectrum(
     if measurement is None:
         if settings.file is None:
             raise InputError("Choose a measured spectrum to fit.")
-        measurement = read_measurement(settings.file, settings.quantity, settings.unit)
+        measurement = read_measurement(settings.file, quantity=settings.quantity, unit=settings.unit)
     model = _Model(synthesizer or Synthesizer(), start, settings, measurement)
     iteration = 0.0
     for result in _iterate(model):

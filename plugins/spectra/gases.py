@@ -11,7 +11,7 @@ from femtolab.plugins.spectra.engine.device_lines import Conditions
 from femtolab.plugins.spectra.lines.cache import stamp_of
 from femtolab.plugins.spectra.lines.line_list import LineList
 from femtolab.plugins.spectra.lines.loading import choose_molecule, parse, read_lines
-from femtolab.plugins.spectra.settings import Calculation, Gas, is_built_in, parse_diluent
+from femtolab.plugins.spectra.settings import Calculation, Gas, is_built_in, parse_diluent, slabs_of
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def conditions_of(calculation: Calculation, lists: Sequence[LineList]) -> list[l
             )
             for index, gas in enumerate(calculation.gases)
         ]
-        for temperature, pressure, _, fractions in calculation.slabs()
+        for temperature, pressure, _, fractions in slabs_of(calculation)
     ]
 
 

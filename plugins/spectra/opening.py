@@ -1,9 +1,11 @@
 """How a calculation changes when the user opens a file."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from femtolab.errors import InputError
 from femtolab.jobs import Progress
 from femtolab.plugins.spectra.measured import Measurement
 from femtolab.plugins.spectra.settings import Calculation, Gas, Window, is_built_in
@@ -11,19 +13,21 @@ from femtolab.plugins.spectra.settings import Calculation, Gas, Window, is_built
 _WIDEST_WINDOW = 300.0
 
 
-def with_lines(
-    calculation: Calculation, molecules: Sequence[str], path: Path
-) -> Iterator[Progress | Calculation]:
+def with_lines(calculation: Calculation, path: Path) -> Iterator[Progress | Calculation]:
     """A job. The file replaces the lists of the same molecules, and its other molecules are added.
 
-    `molecules` are those of the present gases. The built-in list gives way.
+    The built-in list gives way, and so does one that cannot be read.
     """
-    from femtolab.plugins.spectra.lines.loading import parse
+    from femtolab.plugins.spectra.lines.loading import choose_molecule, parse
 
     parsed = yield from parse(path)
-    kept = [index for index, _ in enumerate(molecules) if not is_built_in(calculation.gases[index].lines)]
-    gases = [calculation.gases[index] for index in kept]
-    names = [molecules[index] for index in kept]
+    kept: dict[int, str] = {}
+    for index, gas in enumerate(calculation.gases):
+        if not is_built_in(gas.lines):
+            with suppress(InputError, OSError):
+                present = yield from parse(gas.lines.expanduser())
+                kept[index] = choose_molecule(present.molecules, gas.molecule, gas.lines.name)
+    gases, names = [calculation.gases[index] for index in kept], list(kept.values())
     added = [name for name in parsed.molecules if name not in names]
     room = max(1 - sum(gas.mole_fraction for gas in gases), 0)
     gases += [Gas(mole_fraction=min(0.1, room / len(added))) for _ in added]

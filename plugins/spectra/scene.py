@@ -14,6 +14,7 @@ from femtolab.compute import Device
 from femtolab.compute.levels import LevelsModel
 from femtolab.errors import FemtolabError, describe
 from femtolab.jobs import Progress
+from femtolab.plugins.spectra.lines.line_list import intensities_at
 from femtolab.plugins.spectra.measured import Measurement, read_measurement
 from femtolab.plugins.spectra.settings import Calculation, FitSettings, Quantity
 
@@ -134,7 +135,10 @@ class Stage:
             return None
         key = settings.file, settings.quantity, settings.unit, settings.file.expanduser().stat().st_ctime_ns
         if self._measurement is None or self._measurement[0] != key:
-            self._measurement = key, read_measurement(*key[:3])
+            self._measurement = (
+                key,
+                read_measurement(settings.file, quantity=settings.quantity, unit=settings.unit),
+            )
         return self._measurement[1]
 
 
@@ -167,7 +171,7 @@ def name_line(spectrum: Spectrum, low: float, high: float) -> str:
     for gas, lines in zip(spectrum.calculation.gases, spectrum.lines, strict=True):
         first, middle, end = np.searchsorted(lines.wavenumber, (low, (low + high) / 2, high)).tolist()
         near = slice(max(first, middle - _LINES_SEARCHED), min(end, middle + _LINES_SEARCHED))
-        intensities = lines.intensity_at(temperature, near, gas.isotopologues)
+        intensities = intensities_at(lines, temperature, near, gas.isotopologues)
         if intensities.any():
             best = int(intensities.argmax())
             candidates.append(

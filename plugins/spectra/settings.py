@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -19,6 +19,7 @@ Quantity = Literal[
 ]
 AxisUnit = Literal["cm-1", "nm", "um"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+AnyCalculation = TypeVar("AnyCalculation", bound="Calculation")
 
 
 def is_built_in(path: str | Path) -> bool:
@@ -184,7 +185,7 @@ class Calculation(Settings):
 
     @model_validator(mode="after")
     def _fractions_fit(self) -> Self:
-        for number, (*_, fractions) in enumerate(self.slabs(), start=1):
+        for number, (*_, fractions) in enumerate(slabs_of(self), start=1):
             place = f" in layer {number}" if self.layers else ""
             if len(fractions) != len(self.gases):
                 raise ValueError(
@@ -194,33 +195,49 @@ class Calculation(Settings):
                 raise ValueError(f"the mole fractions{place} add up to {sum(fractions):g}, more than 1")
         return self
 
-    def slabs(self) -> list[tuple[float, float, float, tuple[float, ...]]]:
-        """The temperature, pressure, path length and mole fractions of every layer, the first included."""
-        own = tuple(gas.mole_fraction for gas in self.gases)
-        further = [(s.temperature, s.pressure, s.path_length, s.mole_fractions or own) for s in self.layers]
-        return [(self.temperature, self.pressure, self.path_length, own), *further]
-
     def files(self) -> list[Path]:
+        """The line lists and the slit function that it reads."""
         slit = [self.slit.file] if isinstance(self.slit, MeasuredSlit) else []
         return [gas.lines for gas in self.gases if not is_built_in(gas.lines)] + slit
 
     @classmethod
     def from_toml(cls, path: str | Path) -> Self:
         """Files that it names are relative to its own folder."""
-        return super().from_toml(path).relative_to(Path(path).parent)
+        return anchored(super().from_toml(path), Path(path).parent)
 
-    def relative_to(self, folder: Path) -> Self:
-        """With the files that it names looked for in this folder."""
 
-        def located(file: Path) -> Path:
-            return file if is_built_in(file) else (folder / file.expanduser()).absolute()
+class Slab(NamedTuple):
+    temperature: float
+    pressure: float
+    path_length: float
+    mole_fractions: tuple[float, ...]
 
-        slit = (
-            self.slit.replace(file=located(self.slit.file))
-            if isinstance(self.slit, MeasuredSlit)
-            else self.slit
-        )
-        return self.replace(gases=[gas.replace(lines=located(gas.lines)) for gas in self.gases], slit=slit)
+
+def slabs_of(calculation: Calculation) -> list[Slab]:
+    """Every layer, the first included."""
+    own = tuple(gas.mole_fraction for gas in calculation.gases)
+    first = Slab(calculation.temperature, calculation.pressure, calculation.path_length, own)
+    return [
+        first,
+        *(
+            Slab(s.temperature, s.pressure, s.path_length, s.mole_fractions or own)
+            for s in calculation.layers
+        ),
+    ]
+
+
+def anchored(calculation: AnyCalculation, folder: Path = Path()) -> AnyCalculation:
+    """With absolute paths for the files that it names, which are looked for in this folder."""
+
+    def located(file: Path) -> Path:
+        return file if is_built_in(file) else (folder / file.expanduser()).absolute()
+
+    slit = calculation.slit
+    if isinstance(slit, MeasuredSlit):
+        slit = slit.replace(file=located(slit.file))
+    return calculation.replace(
+        gases=[gas.replace(lines=located(gas.lines)) for gas in calculation.gases], slit=slit
+    )
 
 
 class FitSettings(Settings):

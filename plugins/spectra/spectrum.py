@@ -11,7 +11,7 @@ from femtolab.plugins.spectra.constants import BOLTZMANN, FIRST_RADIATION, SECON
 from femtolab.plugins.spectra.engine.absorber import CrossSection
 from femtolab.plugins.spectra.engine.layout import Grid
 from femtolab.plugins.spectra.lines.line_list import LineList
-from femtolab.plugins.spectra.settings import Calculation
+from femtolab.plugins.spectra.settings import Calculation, slabs_of
 from femtolab.plugins.spectra.slit import convolve
 
 #: Through a slit, rounding hides a transmittance below this.
@@ -54,7 +54,7 @@ class Spectrum:
 
     @cached_property
     def absorption_coefficient(self) -> np.ndarray:
-        length = sum(slab[2] for slab in self.calculation.slabs())
+        length = sum(slab.path_length for slab in slabs_of(self.calculation))
         return _read_only(self._sum(self._columns, self._part(0), 1 / length))
 
     @cached_property
@@ -87,10 +87,10 @@ class Spectrum:
         wavenumber = self._grid.wavenumbers()[part]
         radiance = np.zeros(len(wavenumber))
         for slab, columns, sections in zip(
-            self.calculation.slabs(), self._columns, self._sections, strict=True
+            slabs_of(self.calculation), self._columns, self._sections, strict=True
         ):
             depth = _weighted_sum(list(zip(columns, sections, strict=True)), part)
-            radiance = radiance * np.exp(-depth) - planck(wavenumber, slab[0]) * np.expm1(-depth)
+            radiance = radiance * np.exp(-depth) - planck(wavenumber, slab.temperature) * np.expm1(-depth)
         return _read_only(radiance if self._slit is None else convolve(radiance, self._slit))
 
     @property
@@ -109,7 +109,7 @@ class Spectrum:
         """Molecules per cm², by layer and gas."""
         return [
             [fraction * number_density(temperature, pressure) * length for fraction in fractions]
-            for temperature, pressure, length, fractions in self.calculation.slabs()
+            for temperature, pressure, length, fractions in slabs_of(self.calculation)
         ]
 
     def _part(self, extra: int) -> slice:
@@ -119,6 +119,13 @@ class Spectrum:
     def _sum(self, columns: list[list[float]], part: slice, factor: float = 1.0) -> np.ndarray:
         layers = zip(columns, self._sections, strict=True)
         return _weighted_sum([(factor * c, s) for layer in layers for c, s in zip(*layer, strict=True)], part)
+
+
+def temperature_range(spectrum: Spectrum) -> tuple[float, float]:
+    """Where the partition sums of all its gases are known."""
+    gases = zip(spectrum.lines, spectrum.calculation.gases, strict=True)
+    lows, highs = zip(*(lines.temperature_range(gas.isotopologues) for lines, gas in gases), strict=True)
+    return max(lows), min(highs)
 
 
 def _weighted_sum(terms: list[tuple[float, CrossSection]], part: slice) -> np.ndarray:

@@ -22,7 +22,7 @@ from femtolab.plugins.spectra.engine.plan import KernelPlan, best_plan, plan_key
 from femtolab.plugins.spectra.gases import Shelf, conditions_of
 from femtolab.plugins.spectra.job_steps import returned, with_result
 from femtolab.plugins.spectra.lines.line_list import LineList
-from femtolab.plugins.spectra.settings import Calculation, Window
+from femtolab.plugins.spectra.settings import Calculation, Window, slabs_of
 from femtolab.plugins.spectra.slit import slit_weights
 from femtolab.plugins.spectra.spectrum import Spectrum, number_density
 
@@ -171,8 +171,8 @@ class Synthesizer:
 
     def _check(self, spectrum: Spectrum) -> Generator[Progress, None, AccuracyReport]:
         calculation, computed = spectrum.calculation, spectrum.absorption_coefficient
-        slabs = calculation.slabs()
-        length = sum(slab[2] for slab in slabs)
+        slabs = slabs_of(calculation)
+        length = sum(slab.path_length for slab in slabs)
         terms = [
             (
                 self._absorber(lines, conditions, len(computed)),

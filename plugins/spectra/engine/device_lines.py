@@ -22,7 +22,7 @@ from femtolab.plugins.spectra.constants import (
     SECOND_RADIATION,
 )
 from femtolab.plugins.spectra.engine.launcher import TOO_LARGE_ADVICE
-from femtolab.plugins.spectra.lines.line_list import MAX_ISOTOPOLOGUES, Broadening, LineList
+from femtolab.plugins.spectra.lines.line_list import MAX_ISOTOPOLOGUES, Broadening, LineList, population_ratio
 
 MAX_BROADENERS = 8
 LINE_DEFINES = {"MAX_BROADENERS": MAX_BROADENERS, "MAX_ISOTOPOLOGUES": MAX_ISOTOPOLOGUES}
@@ -152,7 +152,7 @@ class DeviceLines:
         factors = [0.0] * (2 * MAX_ISOTOPOLOGUES)
         for slot, (number, species) in enumerate(self.lines.isotopologues.items()):
             if conditions.isotopologues is None or number in conditions.isotopologues:
-                factors[2 * slot] = species.population_ratio(temperature)
+                factors[2 * slot] = population_ratio(species, temperature)
             factors[2 * slot + 1] = _doppler(temperature, species.mass)
         padded = broadeners.ljust(MAX_BROADENERS * _BROADENER.size, b"\0")
         return np.frombuffer(head + padded + struct.pack(f"{len(factors)}f", *factors), np.uint8)

@@ -11,6 +11,7 @@ from femtolab.compute.workloads import Workload
 from femtolab.errors import InputError
 from femtolab.gui.form.fields import SliderEditor
 from femtolab.gui.live_plot import ask_save_path
+from femtolab.gui.runners import report
 from femtolab.gui.workspace import Workbench, Workspace
 from femtolab.jobs import Progress
 from femtolab.plugins.spectra.gui.live import LiveScenes
@@ -20,7 +21,7 @@ from femtolab.plugins.spectra.measured import Measurement, read_measurement
 from femtolab.plugins.spectra.opening import covering, with_lines
 from femtolab.plugins.spectra.scene import Curve, Pin, Scene, Stage, Wish
 from femtolab.plugins.spectra.script import script_for
-from femtolab.plugins.spectra.settings import Calculation, FitSettings, HitranQuery
+from femtolab.plugins.spectra.settings import Calculation, FitSettings, HitranQuery, anchored
 from femtolab.session import refuse_newer_state
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class SpectraWorkspace(Workspace):
         self.pins: list[Pin] = []
         self.fit: Fit | None = None
         self._is_fitting = False
+        self._is_reading = False
+        self._waiting_files: list[Path] = []
         self._stage = Stage(workbench.device, self.view.levels.model)
         self.live = LiveScenes(self, self._wish, self._build)
 
@@ -91,7 +94,7 @@ class SpectraWorkspace(Workspace):
         self.fit = None
         self.details.outcome.clear()
         if settings.file not in (None, self._measured_file):
-            self._start(_read(settings), self._frame_measurement)
+            self._start_reading(_read(settings), self._frame_measurement)
         self._measured_file = settings.file
         self.live.update()
 
@@ -111,14 +114,11 @@ class SpectraWorkspace(Workspace):
         self.details.stages.setText(
             f"{total:.2f} ms on the device: {stages}" if stages else "No line was recomputed."
         )
-        ranges = [
-            s.temperature_range(g.isotopologues)
-            for s, g in zip(spectrum.lines, spectrum.calculation.gases, strict=True)
-        ]
-        lows, highs = zip(_SLIDER_TEMPERATURES, *ranges, strict=True)
-        if isinstance(editor := self.panel.form.editor("temperature"), SliderEditor) and max(lows) < min(
-            highs
-        ):
+        from femtolab.plugins.spectra.spectrum import temperature_range
+
+        lows, highs = zip(_SLIDER_TEMPERATURES, temperature_range(spectrum), strict=True)
+        editor = self.panel.form.editor("temperature")
+        if isinstance(editor, SliderEditor) and max(lows) < min(highs):
             editor.set_limits(max(lows), min(highs))
 
     def _cancel_scene(self) -> None:
@@ -151,6 +151,10 @@ class SpectraWorkspace(Workspace):
             item if isinstance(item, Progress) else _Addressed(item, on_result) for item in results
         )
 
+    def _start_reading(self, results: Iterable[Any], on_result: Callable[[Any], None]) -> None:
+        self._is_reading = True
+        self._start(results, on_result)
+
     def make_job(self) -> Iterable[Any]:
         self.panel.form.value()
         self._stage.forget()
@@ -168,10 +172,10 @@ class SpectraWorkspace(Workspace):
     def _check(self) -> None:
         if (spectrum := self.spectrum) is not None:
 
-            def show(report: object) -> None:
-                log.info("%s", report)
+            def show(accuracy: object) -> None:
+                log.info("%s", accuracy)
                 if spectrum.calculation == self.panel.form.last_valid:
-                    self.details.outcome.setText(str(report))
+                    self.details.outcome.setText(str(accuracy))
 
             self._start(self._stage.synthesizer.check_accuracy(spectrum), show)
 
@@ -212,6 +216,13 @@ class SpectraWorkspace(Workspace):
             self._set_fitting(False)
             if self.fit and not completed:
                 self.details.outcome.setText(f"Stopped before it had settled.\n{self.fit}")
+        if not self.job.active:
+            self._is_reading = False
+            while self._waiting_files and not self._is_reading:
+                try:
+                    self.open(self._waiting_files.pop(0))
+                except (InputError, OSError) as error:
+                    report(error)
 
     def _download(self) -> None:
         query = self.panel.query_form.value()
@@ -222,7 +233,7 @@ class SpectraWorkspace(Workspace):
             for state in download_lines(query):
                 yield state.path or state.progress
 
-        self._start(download(), self.open_lines)
+        self._start(download(), self._open_lines)
 
     def _ask_export(self) -> None:
         kinds = "HDF5 or CSV (*.h5 *.hdf5 *.csv)"
@@ -241,6 +252,9 @@ class SpectraWorkspace(Workspace):
 
         if self._is_fitting:
             raise InputError("Stop the fit before you open a file.")
+        if self._is_reading:  # a new job would cancel it, and of files dropped together only one would open
+            self._waiting_files.append(path)
+            return
         kind = kind_of(path)
         if kind == "calculation":
             self.panel.form.set_value(read_calculation(path))
@@ -251,13 +265,10 @@ class SpectraWorkspace(Workspace):
                 self.panel.fit_form.last_valid.replace(file=path, quantity=None, unit=None)
             )
         else:
-            self.open_lines(path)
+            self._open_lines(path)
 
-    def open_lines(self, path: Path) -> None:
-        calculation, shown = self.panel.form.last_valid, self.spectrum
-        is_shown = shown is not None and shown.calculation.gases == calculation.gases
-        molecules = [lines.molecule for lines in shown.lines] if shown and is_shown else []
-        self._start(with_lines(calculation, molecules, path), self.panel.form.set_value)
+    def _open_lines(self, path: Path) -> None:
+        self._start_reading(with_lines(self.panel.form.last_valid, path), self.panel.form.set_value)
 
     def _frame_measurement(self, measurement: Measurement) -> None:
         self.panel.form.set_value(covering(self.panel.form.last_valid, measurement))
@@ -285,10 +296,10 @@ class SpectraWorkspace(Workspace):
         self.live.update()
 
     def script(self) -> str:
-        return script_for(_anchored(self.panel.form.value()), self.view.quantity, self._measured())
+        return script_for(anchored(self.panel.form.value()), self.view.quantity, self._measured())
 
     def settings_toml(self) -> str:
-        return _anchored(self.panel.form.value()).to_toml()
+        return anchored(self.panel.form.value()).to_toml()
 
     def _measured(self) -> FitSettings:
         settings = self.panel.fit_form.last_valid
@@ -297,10 +308,10 @@ class SpectraWorkspace(Workspace):
     def save_state(self) -> dict[str, Any]:
         return {
             "version": STATE_VERSION,
-            "settings": _anchored(self.panel.form.last_valid).to_dict(),
+            "settings": anchored(self.panel.form.last_valid).to_dict(),
             "fit": self._measured().to_dict(),
             "download": self.panel.query_form.last_valid.to_dict(),
-            "pins": [_anchored(pin.calculation).to_dict() for pin in self.pins],
+            "pins": [anchored(pin.calculation).to_dict() for pin in self.pins],
             "view": self.view.save_state(),
         }
 
@@ -329,13 +340,9 @@ class _Addressed:
         self.progress = getattr(item, "progress", None)
 
 
-def _anchored(calculation: Calculation) -> Calculation:
-    return calculation.relative_to(Path.cwd())
-
-
 def _read(settings: FitSettings) -> Iterator[Measurement]:
     if settings.file is not None:
-        yield read_measurement(settings.file, settings.quantity, settings.unit)
+        yield read_measurement(settings.file, quantity=settings.quantity, unit=settings.unit)
 
 
 def _save(spectrum: Spectrum, path: Path) -> Iterator[Path]:

@@ -29,11 +29,12 @@ def stamp_of(files: Sequence[Path]) -> tuple[tuple[int, ...], ...]:
 
 
 def cache_path(source: Source) -> Path:
-    content = hashlib.sha256(repr((_VERSION, source.files, stamp_of(source.files))).encode())
-    for file in source.files:  # two writes can fall within one tick of the file system's clock
+    files = [file.resolve() for file in source.files]
+    content = hashlib.sha256(repr((_VERSION, files, stamp_of(files))).encode())
+    for file in files:  # two writes can fall within one tick of the file system's clock
         with file.open("rb") as stream:
             content.update(stream.read(2**18))
-    place = hashlib.sha256(bytes(source.files[0].resolve())).hexdigest()
+    place = hashlib.sha256(bytes(files[0])).hexdigest()
     return cache_folder("spectra") / f"{place[:16]}-{content.hexdigest()[:16]}.h5"
 
 

@@ -3,7 +3,8 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,9 @@ MEMBER = re.compile(
 )
 #: ExoMol's own values for a set that gives none: cm⁻¹/bar, and the exponent.
 _DEFAULT_BROADENING = 0.07, 0.5
-_LARGEST_J = 2000
+#: Far above any energy, weight, coefficient or partition sum, and small enough that no product overflows.
+_LARGEST_NUMBER = 1e30
+_NUMBERS = f"numbers of at most {_LARGEST_NUMBER:g}"
 
 
 def atoms_of(formula: str) -> list[tuple[str, str]]:
@@ -49,12 +52,12 @@ def _tables(path: Path, columns: Sequence[int]) -> Iterator[tuple[np.ndarray, li
             table = np.empty((0, len(columns)))
             if any(row.partition(b"#")[0].strip() for row in rows):
                 table = np.loadtxt(io.BytesIO(b"\n".join(rows)), usecols=columns, ndmin=2)
-            if not np.isfinite(table).all():
+            if not (np.abs(table) <= _LARGEST_NUMBER).all():
                 raise ValueError
         except ValueError:
             bad = next((i for i, row in enumerate(rows) if not _has_numbers(row, columns)), 0)
             raise InputError(
-                f"{path.name}, line {lines_before + bad + 1:,}: it must start with {len(columns)} numbers."
+                f"{path.name}, line {lines_before + bad + 1:,}: it must start with {len(columns)} {_NUMBERS}."
             ) from None
         yield table, rows, lines_before, text.bytes_read
         lines_before += len(rows)
@@ -63,7 +66,7 @@ def _tables(path: Path, columns: Sequence[int]) -> Iterator[tuple[np.ndarray, li
 def _has_numbers(row: bytes, columns: Sequence[int]) -> bool:
     words = row.partition(b"#")[0].split()
     try:
-        return not words or all(np.isfinite(float(words[column])) for column in columns)
+        return not words or all(abs(float(words[column])) <= _LARGEST_NUMBER for column in columns)
     except (ValueError, IndexError):
         return False
 
@@ -73,6 +76,12 @@ def _whole_table(path: Path, columns: Sequence[int]) -> np.ndarray:
     if not len(table):
         raise InputError(f"{path.name} is empty.")
     return table
+
+
+def _check_broadening(width: float, exponent: float, place: str) -> None:
+    check_columns(
+        {"width": np.array([width * BAR_PER_ATM]), "exponent": np.array([exponent])}, lambda *_: place
+    )
 
 
 class _BroadeningTable:
@@ -86,8 +95,11 @@ class _BroadeningTable:
             if code in self._rows:
                 count = 4 if code == "a1" else 3
                 if not _has_numbers(row, range(1, count + 1)):
-                    raise InputError(f"{path.name}, line {number:,}: the code {code} needs {count} numbers.")
+                    raise InputError(
+                        f"{path.name}, line {number:,}: the code {code} needs {count} {_NUMBERS}."
+                    )
                 width, exponent, *quanta = map(float, words[:count])
+                _check_broadening(width, exponent, f"{path.name}, line {number:,}")
                 self._rows[code][tuple(quanta)] = width, exponent
 
     def look_up(self, lower: float, upper: float, default: tuple[float, float]) -> tuple[float, float]:
@@ -108,17 +120,19 @@ class Species:
     default_broadening: tuple[float, float] = _DEFAULT_BROADENING
 
     def block(
-        self, transitions: Mapping[str, np.ndarray], tables: Mapping[str, _BroadeningTable], bytes_read: int
+        self,
+        transitions: Mapping[str, np.ndarray],
+        tables: Mapping[str, _BroadeningTable],
+        place: Callable[[str, int], str],
+        bytes_read: int,
     ) -> Block:
         """`transitions`: wavenumber, lower_energy, einstein_a, upper_weight, lower_j and upper_j."""
+        check_columns(transitions, place)
         wavenumber, energy = transitions["wavenumber"], transitions["lower_energy"]
         c2_over_t, safe = SECOND_RADIATION / REFERENCE_TEMPERATURE, np.maximum(wavenumber, 1e-12)
         thermal = np.exp(-c2_over_t * energy) * -np.expm1(-c2_over_t * safe)
         divisor = 8 * np.pi * LIGHT_SPEED * safe**2 * self.isotopologue.partition_sum(REFERENCE_TEMPERATURE)
-        twice = [
-            np.rint(2 * transitions[j]).clip(0, 2 * _LARGEST_J).astype(np.intp)
-            for j in ("lower_j", "upper_j")
-        ]
+        twice = [np.rint(2 * transitions[j]).astype(np.intp) for j in ("lower_j", "upper_j")]
         keys, which = np.unique(twice[0] * 2**16 + twice[1], return_inverse=True)
         pairs = [(key // 2**16 / 2, key % 2**16 / 2) for key in keys.tolist()]
         columns = {
@@ -128,6 +142,7 @@ class Species:
             "isotopologue": np.ones(len(energy), np.uint8),
             "quanta": np.array([f"J {upper:g} <- {lower:g}" for lower, upper in pairs], "S20")[which],
         }
+        check_columns(columns, place)
         for name in {"air", *tables}:
             table, default = tables.get(name), self.default_broadening
             values = np.array([table.look_up(*pair, default) if table else default for pair in pairs])[which]
@@ -178,22 +193,22 @@ class ExomolSet:
 
         def value(comment: bytes, default: float | None = None) -> float:
             typed = next((row[0] for row in rows if comment in row[2]), b"")
-            if typed.strip() and _has_numbers(typed, [0]) and float(typed.split()[0]) >= 0:
-                return float(typed.split()[0])
+            with suppress(ValueError, IndexError):
+                if (number := float(typed.split()[0])) >= 0:
+                    return number
             if default is None:
                 raise InputError(f"{definition.name} does not give the {comment.decode()}.")
             return default
 
         temperatures, partition_sums = _whole_table(sums, (0, 1)).T
         mass = value(b"isotopologue mass")
-        if (np.diff(temperatures) <= 0).any() or (partition_sums <= 0).any():
+        if (np.diff(temperatures) <= 0).any() or (partition_sums < 1 / _LARGEST_NUMBER).any():
             raise InputError(f"{sums.name} must hold positive sums at ascending temperatures.")
-        if mass < 1:
-            raise InputError(f"{definition.name} gives the isotopologue mass as {mass:g} Da.")
         defaults = (
             value(b"default value of lorentzian", _DEFAULT_BROADENING[0]),
             value(b"default value of temperature exponent", _DEFAULT_BROADENING[1]),
         )
+        _check_broadening(*defaults, definition.name)
         return Species(
             molecule_of(self.slug), Isotopologue(self.slug, mass, temperatures, partition_sums), defaults
         )
@@ -235,9 +250,7 @@ def _blocks(files: ExomolSet, transitions: Sequence[Path], states_path: Path) ->
             # Refining the levels of a set can turn a very low transition upside down. It absorbs nothing.
             columns["einstein_a"] = np.where(columns["wavenumber"] > 0, table[:, 2], 0.0)
             columns["wavenumber"][(columns["wavenumber"] < 0) & (columns["wavenumber"] > -1)] = 0
-            block = species.block(columns, tables, bytes_before + bytes_read)
-            check_columns(block.columns, place)
-            yield block
+            yield species.block(columns, tables, place, bytes_before + bytes_read)
         bytes_before += path.stat().st_size
 
 

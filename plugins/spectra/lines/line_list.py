@@ -33,13 +33,15 @@ class Isotopologue:
     temperatures: np.ndarray
     partition_sums: np.ndarray
 
+    def __post_init__(self) -> None:
+        if len(self.temperatures) != len(self.partition_sums) or not (np.diff(self.temperatures) > 0).all():
+            raise InputError(f"{self.name} needs one partition sum at each of its ascending temperatures.")
+        if not 1 <= self.mass <= 1e6:
+            raise InputError(f"{self.name} has the mass {self.mass:g} Da, and it must be from 1 to 1e6.")
+
     @cached_property
     def _table(self) -> tuple[list[float], list[float]]:
         return np.asarray(self.temperatures, float).tolist(), np.asarray(self.partition_sums, float).tolist()
-
-    @cached_property
-    def _reference_sum(self) -> float:
-        return self.partition_sum(REFERENCE_TEMPERATURE)
 
     def partition_sum(self, temperature: float) -> float:
         """Interpolated through the four nearest entries, as TIPS does."""
@@ -57,10 +59,24 @@ class Isotopologue:
                 if other != x:
                     term *= (temperature - other) / (x - other)
             total += term
-        return max(total, ys[max(above - 1, 0)])  # a parabola can dip below a steep table's start
+        total = max(total, ys[max(above - 1, 0)])  # a parabola can dip below a steep table's start
+        if not total > 0:
+            raise InputError(f"The table of {self.name} has no positive partition sum at {temperature:g} K.")
+        return total
 
-    def population_ratio(self, temperature: float) -> float:
-        return self._reference_sum / self.partition_sum(temperature)
+    @cached_property
+    def _reference_sum(self) -> float:
+        return self.partition_sum(REFERENCE_TEMPERATURE)
+
+
+def population_ratio(species: Isotopologue, temperature: float) -> float:
+    """Q(296 K) / Q(T)."""
+    ratio = species._reference_sum / species.partition_sum(temperature)
+    if ratio > 1e30:
+        raise InputError(
+            f"The partition sums of {species.name} at 296 and {temperature:g} K are too far apart."
+        )
+    return ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +102,9 @@ class LineList:
     intensity: np.ndarray  #: cm/molecule at 296 K, abundance included
     lower_energy: np.ndarray  #: cm⁻¹
     isotopologue: np.ndarray
-    broadeners: Mapping[str, Broadening]  #: by lower-case name; "air" and "self" must be there
+    broadeners: Mapping[
+        str, Broadening
+    ]  #: by name, which is kept in lower case; "air" and "self" must be there
     note: str = ""  #: where the lines come from, and their limits
     quanta: Callable[[int], str] | None = field(default=None, repr=False)  #: names the line at an index
 
@@ -94,6 +112,7 @@ class LineList:
         for name in _COLUMNS:
             kind = np.float64 if name == "wavenumber" else None
             object.__setattr__(self, name, np.asarray(getattr(self, name), kind))
+        object.__setattr__(self, "broadeners", {name.lower(): b for name, b in self.broadeners.items()})
         self._check()
         if not (self.wavenumber[1:] >= self.wavenumber[:-1]).all():
             self._sort()
@@ -105,18 +124,6 @@ class LineList:
         """Where the partition sums of these isotopologues, or of all, are known."""
         tables = [self.isotopologues[number].temperatures for number in numbers or self.isotopologues]
         return float(max(table[0] for table in tables)), float(min(table[-1] for table in tables))
-
-    def intensity_at(self, temperature: float, block: slice, numbers: tuple[int, ...] | None) -> np.ndarray:
-        """The intensities of some lines in cm/molecule; 0 for isotopologues not among `numbers`."""
-        ratios = np.zeros(256)
-        for number in numbers or self.isotopologues:
-            ratios[number] = self.isotopologues[number].population_ratio(temperature)
-        now, listed = SECOND_RADIATION / temperature, SECOND_RADIATION / REFERENCE_TEMPERATURE
-        wavenumber = np.maximum(self.wavenumber[block], 1e-12)
-        with np.errstate(divide="ignore"):
-            logarithm = np.log(self.intensity[block]) - self.lower_energy[block] * np.float64(now - listed)
-        stimulated = np.expm1(-now * wavenumber) / np.expm1(-listed * wavenumber)
-        return ratios[self.isotopologue[block]] * stimulated * np.exp(logarithm)
 
     def _check(self) -> None:
         if not 0 < len(self) <= MAX_LINES:
@@ -155,6 +162,21 @@ class LineList:
         changes["quanta"] = self.quanta and _Reordered(self.quanta, order)
         for name, value in changes.items():
             object.__setattr__(self, name, value)
+
+
+def intensities_at(
+    lines: LineList, temperature: float, block: slice, numbers: tuple[int, ...] | None
+) -> np.ndarray:
+    """The intensities of some lines in cm/molecule; 0 for isotopologues not among `numbers`."""
+    ratios = np.zeros(256)
+    for number in numbers or lines.isotopologues:
+        ratios[number] = population_ratio(lines.isotopologues[number], temperature)
+    now, listed = SECOND_RADIATION / temperature, SECOND_RADIATION / REFERENCE_TEMPERATURE
+    wavenumber = np.maximum(lines.wavenumber[block], 1e-12)
+    with np.errstate(divide="ignore"):
+        logarithm = np.log(lines.intensity[block]) - lines.lower_energy[block] * np.float64(now - listed)
+    stimulated = np.expm1(-now * wavenumber) / np.expm1(-listed * wavenumber)
+    return ratios[lines.isotopologue[block]] * stimulated * np.exp(logarithm)
 
 
 @dataclass(frozen=True, eq=False)

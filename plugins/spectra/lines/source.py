@@ -9,6 +9,14 @@ import numpy as np
 from femtolab.errors import InputError
 from femtolab.plugins.spectra.lines.line_list import LIMITS, Isotopologue
 
+#: With those of what ExoMol's intensities are made from.
+_LIMITS = LIMITS | {
+    "einstein_a": (0.0, 1e30),
+    "upper_weight": (0.0, 1e9),
+    "lower_j": (0.0, 1e4),
+    "upper_j": (0.0, 1e4),
+}
+
 
 @dataclass(frozen=True)
 class Block:
@@ -33,10 +41,10 @@ def check_columns(columns: Mapping[str, np.ndarray], place: Callable[[str, int],
     """Refuse the first row with an impossible number. `place` describes a column's row to the user."""
     problems = []
     for name, values in columns.items():
-        kind = name if name in LIMITS else name.rpartition("_")[2]
-        if kind not in LIMITS or not len(values):
+        kind = name if name in _LIMITS else name.rpartition("_")[2]
+        if kind not in _LIMITS or not len(values):
             continue
-        low, high = LIMITS[kind]
+        low, high = _LIMITS[kind]
         if low <= values.min() and values.max() <= high:
             continue
         good = (values >= low) & (values <= high)

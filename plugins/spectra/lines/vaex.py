@@ -102,9 +102,7 @@ def _exomol_blocks(path: Path, files: ExomolSet) -> Iterator[Block]:
     species = files.species() if files.find("def") and files.find("pf") else _hitran_species(path, files)
     tables = files.broadening_tables()
     for columns, first, bytes_read in _read(path, _EXOMOL):
-        block = species.block(columns, tables, bytes_read)
-        check_columns(block.columns, partial(_place, path.name, first))
-        yield block
+        yield species.block(columns, tables, partial(_place, path.name, first), bytes_read)
 
 
 def _hitran_species(path: Path, files: ExomolSet) -> Species:

@@ -37,7 +37,7 @@ def test_an_export_can_be_changed_rerun_and_fitted(femtolab, par_file, tmp_path)
     assert not any(
         cell.startswith("=") for row in csv.reader(second.read_text().splitlines()) for cell in row
     )
-    assert len(read_measurement(second, "radiance").values) == 2001
+    assert len(read_measurement(second, quantity="radiance").values) == 2001
 
     done = femtolab(
         "spectra", "fit", second, first, "--vary", "Temperature", "--json", "-o", tmp_path / "fit.csv"

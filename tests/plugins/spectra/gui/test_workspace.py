@@ -11,6 +11,7 @@ from femtolab.plugins.spectra import read_calculation
 from femtolab.plugins.spectra.gui.plot import SpectrumPlot, Style
 from femtolab.plugins.spectra.scene import Curve
 from tests.plugins.spectra.reference import calculation_for, par_text, random_lines
+from tests.plugins.spectra.test_released import FIRST
 
 SMALL = calculation_for(2170, 2180, 0.004, lines="builtin:CO")
 
@@ -137,6 +138,18 @@ def test_opened_lists_become_gases_and_a_bad_one_changes_nothing(user, par_file,
     assert user.open(tmp_path / "other.txt") is both and "CDSD" in user.window.banner.label.text()
 
 
+def test_files_dropped_together_all_open_and_keep_a_gas_that_is_not_drawn(user, par_file, tmp_path):
+    user.form.set_value(calculation_for(2100, 2110, 0.004, lines=par_file, temperature=9500))
+    assert user.wait() is None
+    for molecule in (1, 2):
+        (tmp_path / f"{molecule}.par").write_text(par_text(random_lines(9, 2101, 2109), molecule))
+    (tmp_path / "m.csv").write_text("2102,0\n2103,1\n2104,0\n")
+    for name in ("1.par", "m.csv", "2.par"):
+        user.window.open_file(tmp_path / name)
+    user.wait()
+    assert [path.name for path in user.workspace.files()] == ["co.par", "1.par", "2.par", "m.csv"]
+
+
 def test_download_opens_the_lines(user, hitran):
     user.click(user.panel.download_fold.heading)
     assert len(user.click(user.panel.download_button).lines[0]) == 40
@@ -166,6 +179,13 @@ def test_a_measurement_is_compared_fitted_and_stored_with_the_pins(user, tmp_pat
     user.wait()
     assert user.workspace.save_state() == state
     np.testing.assert_array_equal(user.view.scene.pinned[0].values, truth.transmittance)
+
+
+def test_the_first_releases_state_is_restored_whole(user):
+    state = json.loads((FIRST / "workspace.json").read_text())
+    user.workspace.restore_state(state)
+    assert user.wait().calculation == read_calculation(FIRST / "calculation.toml")
+    assert user.workspace.save_state() == state and len(user.view.scene.pinned) == 1
 
 
 def test_tune_offers_the_current_spectrum(user, monkeypatch):

@@ -41,11 +41,31 @@ def test_an_exomol_set(exomol):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [("9 4 1.0", "no such state"), ("9 3", "3 numbers"), ("9 3 -1", "intensity")]
+    ("row", "message"), [("9 4 1.0", "no such state"), ("9 3", "3 numbers"), ("9 3 -1", "einstein a")]
 )
 def test_a_bad_transition_is_reported_with_its_line_number(row, message, exomol):
     (exomol / "12C-16O__T__02000-02140.trans").write_text(f"9 3 1.0\n\n{row}\n")
     with pytest.raises(InputError, match=f"trans, line 3: .*{message}"):
+        read_lines(exomol)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("member", "number", "huge", "message"),
+    [
+        ("T__02000-02140.trans", "2.0D+01", "1e308", r"trans, line 1: .* at most 1e\+30"),
+        ("T.states", "2140.0 3", "2140.0 1e308", "states, line 5"),
+        ("T.states", "4.0", "-1e6", "trans, line 1: the lower energy"),
+        ("T.pf", "100.0", "1e308", "pf, line 2"),
+        ("T.pf", "100.0", "1e-308", "positive sums"),
+        ("T.def", "0.05", "1e308", "def: the width"),
+        ("He.broad", "0.3 0", "1e20 0", "broad, line 2: the exponent"),
+    ],
+)
+def test_a_huge_number_is_refused_where_it_stands(member, number, huge, message, exomol):
+    path = exomol / f"12C-16O__{member}"
+    path.write_text(path.read_text().replace(number, huge, 1))
+    with pytest.raises(InputError, match=message):
         read_lines(exomol)
 
 
