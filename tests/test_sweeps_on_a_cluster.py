@@ -102,7 +102,7 @@ def test_a_workload_is_tuned_from_the_window(dask, qtbot, window):
     type_into(workspace.panel.scheduler.line, dask.address)
     with qtbot.waitSignal(workspace.job.ended, timeout=120_000):
         press(window, "Run")
-    assert workspace.sweeps[-1].results.best == {"plan": 1}
+    assert workspace.shown.results.best == {"plan": 1}
 
 
 def test_a_killed_workers_trial_is_run_again(dask, tmp_path):

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from femtolab.compute import Device, find_device
 from femtolab.compute.cluster import Cluster
 from femtolab.compute.workloads import Workload
@@ -17,7 +19,8 @@ from femtolab.plugins.tuner import targets
 from femtolab.plugins.tuner.formats.loading import load_results, work_group_parameters
 from femtolab.plugins.tuner.identity import identity_of
 from femtolab.plugins.tuner.problem import Problem
-from femtolab.plugins.tuner.results import Setup
+from femtolab.plugins.tuner.results import Setup, columns_of
+from femtolab.plugins.tuner.space.array_formulas import ArrayFormula, as_array
 from femtolab.plugins.tuner.space.formulas import Formula
 from femtolab.plugins.tuner.space.space import Space
 from femtolab.plugins.tuner.space.values import describe
@@ -131,18 +134,22 @@ def _replay(subject: Subject, target: targets.Replay) -> Assembly:
     recording, problem = load_results(target.file), subject.problem
     if not len(recording) or not recording.setup.parameters:
         raise InputError(f"{target.file} holds no configurations to replay.")
-    parameters, trials = recording.setup.parameters, recording.trials
-    configurations = [trial.configuration for trial in trials]
-    if problem.parameters:  # replay a part of the recording
-        if unknown := problem.parameters.keys() - parameters.keys():
-            raise InputError(f"{target.file} has no parameter '{unknown.pop()}'.")
-        values = {name: set(listed) for name, listed in problem.values().items()}
-        configurations = [c for c in configurations if all(c[name] in values[name] for name in values)]
-    for restriction in (Formula(text, parameters) for text in problem.restrictions):
-        configurations = [c for c in configurations if restriction(c)]
-    if not configurations:
+    parameters, trials = recording.setup.parameters, columns_of(recording)
+    if unknown := problem.parameters.keys() - parameters.keys():
+        raise InputError(f"{target.file} has no parameter '{unknown.pop()}'.")
+    chosen = np.ones(len(trials), dtype=bool)
+    for name, listed in problem.values().items():  # replay a part of the recording
+        wanted = set(listed)
+        chosen &= np.array([value in wanted for value in parameters[name]])[trials.codes(name)]
+    for restriction in (ArrayFormula(text, parameters) for text in problem.restrictions):
+        holds = restriction({n: as_array(parameters[n])[trials.codes(n)] for n in restriction.variables})
+        chosen &= holds.truth & ~holds.undefined
+    if not chosen.any():
         raise InputError(f"No configuration in {target.file} meets the problem's values and restrictions.")
-    space = Space.listed(parameters, configurations)
+    codes = trials.indices[:, [len(values) > 1 for values in parameters.values()]][chosen]
+    space = Space.listed(parameters, codes)
+    recorded_rows = np.empty(len(space), np.int64)
+    recorded_rows[space.rows(codes)] = np.flatnonzero(chosen)
     default_row = space.row_of(problem.default or recording.setup.default or {})
     setup = replace(
         recording.setup,
@@ -152,7 +159,8 @@ def _replay(subject: Subject, target: targets.Replay) -> Assembly:
         default=None if default_row is None else space.configuration(default_row),
         identity=identity_of(subject, ""),
     )
-    return Assembly(subject, space, setup, partial(ReplayRunner, recording), recording.quantities or ["time"])
+    make_runner = partial(ReplayRunner, trials, space, recorded_rows)
+    return Assembly(subject, space, setup, make_runner, recording.quantities or ["time"])
 
 
 def _for_source(subject: Subject, setup: Setup, target: targets.SourceTarget) -> tuple[Subject, Setup]:

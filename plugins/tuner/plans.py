@@ -11,7 +11,6 @@ from femtolab.jobs import Progress
 from femtolab.plugins.tuner.problem import Measurement, Problem, Search
 from femtolab.plugins.tuner.results import STATUS_TEXT, Results
 from femtolab.plugins.tuner.space.values import describe
-from femtolab.plugins.tuner.sweeps import sweep
 from femtolab.plugins.tuner.targets import OfferedWorkload
 
 log = logging.getLogger(__name__)
@@ -31,6 +30,8 @@ def workload_problem(name: str, seconds: float, current: bool = False) -> Proble
 
 
 def tune_workload(workload: Workload, device: Device, seconds: float) -> Iterator[Tuning]:
+    from femtolab.plugins.tuner.sweeps import sweep  # slow to import, and the window needs only the rest
+
     problem = workload_problem(workload.key.workload, max(seconds - _CLOSING_SECONDS, seconds / 2, 1e-3))
     start, results = time.monotonic(), None
     with closing(sweep(problem, device, workload=workload)) as states:
@@ -40,7 +41,7 @@ def tune_workload(workload: Workload, device: Device, seconds: float) -> Iterato
             )
             yield verdict(results, Progress(min(done, seconds), seconds))
     if results is not None:
-        for trial in results.trials:
+        for trial in results:
             if trial.status != "ok":
                 level = logging.WARNING if trial.configuration == workload.default else logging.DEBUG
                 log.log(
@@ -63,7 +64,7 @@ def _beats_default(results: Results) -> bool:
         return gain >= _WORTH_A_CHANGE
     # Time ran out, or left so few rounds that even a large gain ties. Then every run has to agree.
     winner, usual = (
-        next(trial.times for trial in results.trials if trial.configuration == configuration)
+        next(trial.times for trial in results if trial.configuration == configuration)
         for configuration in (results.best, default)
     )
     return gain >= _WORTH_A_CHANGE_UNCONFIRMED and bool(winner and usual) and max(winner) < min(usual)

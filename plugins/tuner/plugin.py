@@ -30,7 +30,13 @@ def femtolab_commands() -> list[typer.Typer]:
 
 @hookimpl
 def femtolab_file_openers() -> list[FileOpener]:
-    return [FileOpener("tuner", "kernels, tuning problems and tuning results", _recognises, priority=45)]
+    return [
+        # Its JSON is unmistakable, so the other plugins need not load their readers to look at it.
+        FileOpener("tuner", "tuning files in JSON", lambda p: _kind_of(p) in ("t1", "results"), priority=65),
+        FileOpener(
+            "tuner", "kernels, tuning problems and recordings", lambda p: bool(_kind_of(p)), priority=45
+        ),
+    ]
 
 
 @hookimpl(trylast=True)  # so that another tuner can take its place
@@ -46,7 +52,7 @@ def _create_workspace(workbench: Workbench) -> Workspace:
     return TunerWorkspace(workbench)
 
 
-def _recognises(path: Path) -> bool:
+def _kind_of(path: Path) -> str | None:
     from femtolab.plugins.tuner.formats.detection import kind_of
 
-    return kind_of(path) is not None
+    return kind_of(path)

@@ -1,8 +1,9 @@
 """What a sweep found."""
 
 import math
+import pickle
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -23,6 +24,7 @@ STATUS_TEXT: dict[Status, str] = {
     "wrong": "wrong answer",
     "invalid": "invalid",
 }
+_STATUSES = list(STATUS_TEXT)
 UNITS = {"time": "ms", "energy": "J", "power": "W"}
 
 Floats = NDArray[np.float64]
@@ -45,14 +47,6 @@ class Trial:
 
     def failed(self, status: Status, log: str) -> "Trial":
         return replace(self, status=status, log=log, values={}, times=())
-
-    @property
-    def scatter(self) -> float:
-        """Half the interquartile range of the timed runs, over their median."""
-        runs, last = sorted(self.times), len(self.times) - 1
-        if last < 1 or runs[last // 2] <= 0:
-            return 0.0
-        return (runs[last - last // 4] - runs[last // 4]) / 2 / runs[last // 2]
 
 
 @dataclass(frozen=True)
@@ -95,49 +89,134 @@ class Setup:
         return self.cost(value) if math.isfinite(value) else math.inf
 
     @property
+    def varying(self) -> list[str]:
+        return [name for name, values in self.parameters.items() if len(values) > 1]
+
+    @property
     def objective_label(self) -> str:
         unit = UNITS.get(self.objective)
         return f"{self.objective.capitalize()} ({unit})" if unit else self.objective
 
 
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Trials as arrays with a row each. As 100,000 objects they would stall the window when collected."""
+
+    setup: Setup
+    #: A column for each parameter, of indices into its values.
+    indices: NDArray[np.int32]
+    #: 0 for a trial that worked, and one number for each kind of failure.
+    statuses: NDArray[np.int8]
+    #: Half the interquartile range of the timed runs, over their median.
+    scatter: Floats
+    values: Mapping[str, Floats]
+    #: The rest of the trials, packed, and where each one's part starts and ends.
+    details: bytearray
+    spans: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.statuses)
+
+    def __getitem__(self, row: int) -> Trial:
+        row = range(len(self))[row]
+        pairs = zip(self.setup.parameters.items(), self.indices[row].tolist(), strict=True)
+        measured = ((name, column.item(row)) for name, column in self.values.items())
+        return Trial(
+            {name: values[index] for (name, values), index in pairs},
+            _STATUSES[self.statuses[row]],
+            {name: value for name, value in measured if not math.isnan(value)},
+            *pickle.loads(self.details[slice(*self.spans[row].tolist())]),
+        )
+
+    def __iter__(self) -> Iterator[Trial]:
+        return map(self.__getitem__, range(len(self)))
+
+    def column(self, quantity: str) -> Floats:
+        return self.values[quantity] if quantity in self.values else np.full(len(self), np.nan)
+
+    def codes(self, parameter: str) -> NDArray[np.int32]:
+        """Each trial's index into `setup.parameters[parameter]`."""
+        return self.indices[:, list(self.setup.parameters).index(parameter)]
+
+    def costs(self) -> Floats:
+        """As `Setup.cost_of`."""
+        values = self.column(self.setup.objective)
+        return np.where(np.isfinite(values), self.setup.cost(1) * values, np.inf)
+
+
 class Ledger:
-    """Collects trials, also as columns. It only appends, so a snapshot costs nothing and never changes."""
+    """Collects trials. It only appends, so a snapshot costs nothing and never changes.
+
+    The first `trials` may bring values that `setup` does not list.
+    """
 
     def __init__(self, setup: Setup, trials: Iterable[Trial] = ()) -> None:
-        self.setup = replace(setup, parameters={n: in_order(v) for n, v in setup.parameters.items()})
-        self.trials: list[Trial] = []
+        self.setup = setup
         self.best: Trial | None = None
         self.default: Trial | None = None
         self.failures = 0
-        varying = {name: values for name, values in self.setup.parameters.items() if len(values) > 1}
-        self._code_of = {name: {v: code for code, v in enumerate(values)} for name, values in varying.items()}
-        self.codes = np.empty((64, len(varying)), np.int32)
-        self.statuses = np.empty(64, np.int8)
-        self.scatter = np.empty(64)
-        self.columns: dict[str, Floats] = {}
+        self._index_of = {name: _numbered(values) for name, values in setup.parameters.items()}
+        self._indices = np.empty((64, len(setup.parameters)), np.int32)
+        self._statuses = np.empty(64, np.int8)
+        self._scatter = np.empty(64)
+        self._values: dict[str, Floats] = {}
+        self._details, self._spans = bytearray(), np.empty((64, 2), np.int64)
+        self._count = 0
         for trial in trials:
             self.add(trial)
+        self.setup = replace(setup, parameters={n: in_order(seen) for n, seen in self._index_of.items()})
+        for column, (name, values) in zip(
+            self.columns().indices.T, self.setup.parameters.items(), strict=True
+        ):
+            seen, self._index_of[name] = self._index_of[name], _numbered(values)
+            column[:] = np.array([self._index_of[name][value] for value in seen], np.int32)[column]
+
+    def __len__(self) -> int:
+        return self._count
 
     def add(self, trial: Trial) -> None:
-        row = len(self.trials)
-        if row == len(self.codes):
-            self.codes = np.concatenate([self.codes, self.codes])
-            self.statuses = np.concatenate([self.statuses, self.statuses])
-            self.scatter = np.concatenate([self.scatter, self.scatter])
-            self.columns = {n: np.concatenate([c, np.full(row, np.nan)]) for n, c in self.columns.items()}
-        self.codes[row] = [code_of[trial.configuration[name]] for name, code_of in self._code_of.items()]
-        self.statuses[row] = list(STATUS_TEXT).index(trial.status)
-        self.scatter[row] = trial.scatter
+        row = len(self)
+        if row == len(self._statuses):
+            self._indices = np.concatenate([self._indices, self._indices])
+            self._statuses = np.concatenate([self._statuses, self._statuses])
+            self._scatter = np.concatenate([self._scatter, self._scatter])
+            self._spans = np.concatenate([self._spans, self._spans])
+            self._values = {n: np.concatenate([c, np.full(row, np.nan)]) for n, c in self._values.items()}
+        self._indices[row] = [
+            seen.setdefault(trial.configuration[name], len(seen)) for name, seen in self._index_of.items()
+        ]
+        self._statuses[row] = _STATUSES.index(trial.status)
+        self._scatter[row] = _scatter(trial.times)
         for name, value in trial.values.items():
-            if name not in self.columns:
-                self.columns = self.columns | {name: np.full(len(self.codes), np.nan)}
-            self.columns[name][row] = value
-        self.trials.append(trial)
+            if name not in self._values:
+                self._values[name] = np.full(len(self._statuses), np.nan)
+            self._values[name][row] = value
+        start = len(self._details)
+        self._details += pickle.dumps((trial.times, trial.log, trial.compile_ms, trial.timestamp))
+        self._spans[row] = start, len(self._details)
+        self._count += 1
         self.failures += trial.status != "ok"
         if self.setup.cost_of(trial) < (self.setup.cost_of(self.best) if self.best else math.inf):
             self.best = trial
         if trial.configuration == self.setup.default:
             self.default = trial
+
+    def columns(self) -> Columns:
+        rows = slice(len(self))
+        values = {name: column[rows] for name, column in self._values.items()}
+        arrays = self._indices[rows], self._statuses[rows], self._scatter[rows]
+        return Columns(self.setup, *arrays, values, self._details, self._spans[rows])
+
+
+def _numbered(values: Iterable[Value]) -> dict[Value, int]:
+    return {value: index for index, value in enumerate(dict.fromkeys(values))}
+
+
+def _scatter(times: Sequence[float]) -> float:
+    runs, last = sorted(times), len(times) - 1
+    if last < 1 or runs[last // 2] <= 0:
+        return 0.0
+    return (runs[last - last // 4] - runs[last // 4]) / 2 / runs[last // 2]
 
 
 class Results:
@@ -149,22 +228,23 @@ class Results:
         self.setup = ledger.setup
         #: Best first; empty until the sweep has ended, and for a replay.
         self.finalists = tuple(finalists)
-        self.progress = progress or Progress(len(ledger.trials), len(ledger.trials), "trials")
+        self.progress = progress or Progress(len(ledger), len(ledger), "trials")
         self.failures = ledger.failures
-        self._count = len(ledger.trials)
-        self._trials, self._best, self._default = ledger.trials, ledger.best, ledger.default
-        self._codes, self._statuses, self._scatter = ledger.codes, ledger.statuses, ledger.scatter
-        self._columns = ledger.columns
+        self._columns, self._best, self._default = ledger.columns(), ledger.best, ledger.default
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._columns)
 
     def __getitem__(self, index: int) -> Trial:
-        return self._trials[range(self._count)[index]]
+        return self._columns[index]
+
+    def __iter__(self) -> Iterator[Trial]:
+        return iter(self._columns)
 
     @property
     def trials(self) -> list[Trial]:
-        return self._trials[: self._count]
+        """Made anew at each use. Looping over or indexing the results makes only those that are asked for."""
+        return list(self)
 
     @property
     def best(self) -> dict[str, Value] | None:
@@ -194,29 +274,13 @@ class Results:
         return best / default if self.setup.maximise else default / best
 
     @property
-    def varying(self) -> list[str]:
-        return [name for name, values in self.setup.parameters.items() if len(values) > 1]
-
-    @property
     def quantities(self) -> list[str]:
         """The names of the measurements and metrics."""
-        return list(self._columns)
+        return list(self._columns.values)
 
     def column(self, quantity: str) -> Floats:
         """A measurement or metric of each trial; NaN for a failure."""
-        known = self._columns.get(quantity)
-        return np.full(self._count, np.nan) if known is None else known[: self._count]
-
-    def codes(self, parameter: str) -> NDArray[np.int32]:
-        """Each trial's index into `setup.parameters[parameter]`, for a parameter that varies."""
-        return self._codes[: self._count, self.varying.index(parameter)]
-
-    def status_codes(self) -> NDArray[np.int8]:
-        """0 for a trial that worked, and one number for each kind of failure."""
-        return self._statuses[: self._count]
-
-    def scatter(self) -> Floats:
-        return self._scatter[: self._count]
+        return self._columns.column(quantity).copy()
 
     def flags(self) -> str:
         """The winner as compiler options."""
@@ -240,4 +304,9 @@ class Results:
         return "\n".join(lines)
 
     def _describe(self, configuration: Configuration) -> str:
-        return ", ".join(f"{name}={configuration[name]}" for name in self.varying or configuration)
+        return ", ".join(f"{name}={configuration[name]}" for name in self.setup.varying or configuration)
+
+
+def columns_of(results: Results) -> Columns:
+    """A function, so that the layout is no part of the public class."""
+    return results._columns

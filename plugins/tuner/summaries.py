@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from femtolab.plugins.tuner.results import Floats, Results
+from femtolab.plugins.tuner.results import Columns, Floats
 
 WORK_GROUP = "Work-group size"
 
@@ -34,22 +34,21 @@ class HeatMap:
     y_labels: list[str]
 
 
-def axes(results: Results) -> list[str]:
-    has_group = any(name in results.varying for name in results.setup.work_group)
-    return [WORK_GROUP] * (
-        has_group and all(_is_numeric(results, n) for n in results.setup.work_group)
-    ) + results.varying
+def axes(trials: Columns) -> list[str]:
+    group, varying = trials.setup.work_group, trials.setup.varying
+    has_group = any(name in varying for name in group) and all(_is_numeric(trials, name) for name in group)
+    return [WORK_GROUP, *varying] if has_group else varying
 
 
-def profile(results: Results, axis: str) -> Profile:
-    costs, labels = _costs(results), None
+def profile(trials: Columns, axis: str) -> Profile:
+    costs, labels = trials.costs(), None
     worked = np.flatnonzero(np.isfinite(costs))
     if axis == WORK_GROUP:
-        places = np.prod([_numbers(results, name) for name in results.setup.work_group], axis=0)
-    elif _is_numeric(results, axis):
-        places = _numbers(results, axis)
+        places = np.prod([_numbers(trials, name) for name in trials.setup.work_group], axis=0)
+    elif _is_numeric(trials, axis):
+        places = _numbers(trials, axis)
     else:
-        places, labels = results.codes(axis).astype(float), list(map(str, results.setup.parameters[axis]))
+        places, labels = trials.codes(axis).astype(float), list(map(str, trials.setup.parameters[axis]))
     x, groups = np.unique(places[worked], return_inverse=True)
     if len(x) > _MOST_POSITIONS:
         groups = groups * _MOST_POSITIONS // len(x)
@@ -57,40 +56,40 @@ def profile(results: Results, axis: str) -> Profile:
     np.minimum.at(lowest, groups, costs[worked])
     leads = costs[worked] == lowest[groups]
     leaders = worked[leads][np.unique(groups[leads], return_index=True)[1]]
-    values, dots = results.column(results.setup.objective), worked[:: len(worked) // _MOST_DOTS + 1]
-    error = np.abs(values[leaders]) * results.scatter()[leaders]
+    values, dots = trials.column(trials.setup.objective), worked[:: len(worked) // _MOST_DOTS + 1]
+    error = np.abs(values[leaders]) * trials.scatter[leaders]
     return Profile(places[leaders], values[leaders], error, (places[dots], values[dots]), labels)
 
 
-def best_so_far(results: Results) -> tuple[Floats, Floats]:
+def best_so_far(trials: Columns) -> tuple[Floats, Floats]:
     """The corners of the staircase of the best objective against the number of trials."""
-    costs = np.minimum.accumulate(_costs(results))
+    costs = np.minimum.accumulate(trials.costs())
     records = np.flatnonzero(costs < np.concatenate([[np.inf], costs[:-1]]))
     if not len(records):
         return np.empty(0), np.empty(0)
-    trials = np.append(np.repeat(records + 1.0, 2)[1:], len(results))
-    return trials, np.repeat(results.column(results.setup.objective)[records], 2)
+    counts = np.append(np.repeat(records + 1.0, 2)[1:], len(trials))
+    return counts, np.repeat(trials.column(trials.setup.objective)[records], 2)
 
 
-def heat_map(results: Results, x: str, y: str) -> HeatMap:
+def heat_map(trials: Columns, x: str, y: str) -> HeatMap:
     cells, labels = [], []
     for name in (x, y):
-        values = results.setup.parameters[name]
+        values = trials.setup.parameters[name]
         step = -(-len(values) // _MOST_CELLS)
-        cells.append(results.codes(name) // step)
+        cells.append(trials.codes(name) // step)
         labels.append(list(map(str, values[::step])))
     lowest = np.full(len(labels[0]) * len(labels[1]), np.inf)
-    np.minimum.at(lowest, cells[0] * len(labels[1]) + cells[1], _costs(results))
-    best = np.where(np.isfinite(lowest), results.setup.cost(1) * lowest, np.nan)
+    np.minimum.at(lowest, cells[0] * len(labels[1]) + cells[1], trials.costs())
+    best = np.where(np.isfinite(lowest), trials.setup.cost(1) * lowest, np.nan)
     return HeatMap(best.reshape(len(labels[0]), -1), *labels)
 
 
-def effects(results: Results) -> dict[str, float]:
+def effects(trials: Columns) -> dict[str, float]:
     """The share of the objective's variance that each parameter explains alone, beyond chance (ω²).
 
     Largest first. A positive objective is taken as its logarithm.
     """
-    values = results.column(results.setup.objective)
+    values = trials.column(trials.setup.objective)
     worked = np.isfinite(values)
     values = values[worked]
     if len(values) < 3 or values.min() == values.max():
@@ -98,8 +97,8 @@ def effects(results: Results) -> dict[str, float]:
     values = np.log(values) if values.min() > 0 else values
     values = values - values.mean()
     total, shares = float((values**2).sum()), {}
-    for name in results.varying:
-        codes = results.codes(name)[worked]
+    for name in trials.setup.varying:
+        codes = trials.codes(name)[worked]
         counts, sums = np.bincount(codes), np.bincount(codes, values)
         between, groups = (sums**2 / np.maximum(counts, 1)).sum(), np.count_nonzero(counts)
         noise = (total - between) / (len(values) - groups) if len(values) > groups else total
@@ -107,15 +106,9 @@ def effects(results: Results) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
-def _costs(results: Results) -> Floats:
-    values = results.column(results.setup.objective)
-    return np.where(np.isnan(values), np.inf, results.setup.cost(1) * values)
+def _is_numeric(trials: Columns, name: str) -> bool:
+    return not isinstance(trials.setup.parameters[name][-1], str | bool)
 
 
-def _is_numeric(results: Results, name: str) -> bool:
-    return not isinstance(results.setup.parameters[name][-1], str | bool)
-
-
-def _numbers(results: Results, name: str) -> NDArray[np.float64]:
-    values = np.array(results.setup.parameters[name], dtype=float)
-    return values[results.codes(name)] if len(values) > 1 else np.full(len(results), values[0])
+def _numbers(trials: Columns, name: str) -> NDArray[np.float64]:
+    return np.array(trials.setup.parameters[name], dtype=float)[trials.codes(name)]

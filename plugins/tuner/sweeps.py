@@ -1,6 +1,5 @@
 """The sweep: a strategy proposes, a runner measures, and every result is stored as it arrives."""
 
-import heapq
 import math
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -118,12 +117,11 @@ class Sweep:
         finalists = (yield from self._finals(runner)) if self._has_finals else []
         if self._store:
             self._store.end(finalists)
-        count = len(self._ledger.trials)
-        yield Results(self._ledger, finalists, Progress(count, count, "trials"))
+        yield Results(self._ledger, finalists)
 
     def _open_store(self, output: Path, stack: ExitStack) -> Store:
         """Not before the first result, so that a problem that cannot start replaces no file."""
-        return stack.enter_context(closing(Store(output, self._ledger.setup, self._ledger.trials)))
+        return stack.enter_context(closing(Store(output, self._ledger.setup, self._ledger.columns())))
 
     def _recall(self, path: Path) -> None:
         earlier = load_results(path)
@@ -132,18 +130,18 @@ class Sweep:
                 f"{path} cannot be resumed: its code, data, parameters, objective or device has changed. "
                 "Replace it, or give another name."
             )
-        for trial in earlier.trials:
+        for trial in earlier:
             if (row := self._space.row_of(trial.configuration)) is not None:
                 self._history.record(row, self._setup.cost_of(trial))
                 self._ledger.add(trial)
-        self._resumed = len(self._ledger.trials)
+        self._resumed = len(self._ledger)
 
     @property
     def _elapsed(self) -> float:
         return time.monotonic() - self._started
 
     def _snapshot(self) -> Results:
-        count, elapsed = len(self._ledger.trials), self._elapsed
+        count, elapsed = len(self._ledger), self._elapsed
         done = min(self._budget, max(count, self._budget * elapsed / self._seconds))
         return Results(
             self._ledger, (), Progress(done, self._budget, "trials", (count - self._resumed) / elapsed)
@@ -199,7 +197,7 @@ class Sweep:
         while field and len(rounds) < (_MOST_ROUNDS if self._elapsed < enough else _FEWEST_ROUNDS):
             values = {}
             for index in self._history.random.permutation(field).tolist():
-                trial = yield from self._measure_again(runner, self._ledger.trials[index].configuration)
+                trial = yield from self._measure_again(runner, self._ledger.columns()[index].configuration)
                 if trial is None:
                     return self._rank(field, rounds)
                 if trial.status != "ok":
@@ -214,12 +212,13 @@ class Sweep:
 
     def _field(self) -> list[int]:
         """The indices of the finalists among the trials."""
-        trials = self._ledger.trials
-        costs = [self._setup.cost_of(trial) for trial in trials]
-        field = heapq.nsmallest(self._measurement.finalists, range(len(trials)), key=costs.__getitem__)
+        trials = self._ledger.columns()
+        costs = trials.costs()
+        field = np.argsort(costs, kind="stable")[: self._measurement.finalists].tolist()
         if self._setup.objective == "time" and not self._setup.maximise:
             field = [index for index in field if costs[index] < _OUT_OF_THE_RUNNING * costs[field[0]]]
-        field += [index for index, trial in enumerate(trials) if trial is self._ledger.default]
+        if default := self._ledger.default:  # found at once, since it is tried first
+            field.append(next(i for i, t in enumerate(trials) if t.configuration == default.configuration))
         return [index for index in dict.fromkeys(field) if math.isfinite(costs[index])]
 
     def _measure_again(
@@ -237,7 +236,7 @@ class Sweep:
         return None
 
     def _disqualify(self, index: int, failure: Trial) -> None:
-        trials = list(self._ledger.trials)
+        trials = list(self._ledger.columns())
         trials[index] = replace(failure, log=f"It worked at first, and failed when run again.\n{failure.log}")
         self._ledger = Ledger(self._setup, trials)
         if self._store:
@@ -246,5 +245,5 @@ class Sweep:
     def _rank(self, field: list[int], rounds: list[dict[int, float]]) -> list[Finalist]:
         if len(rounds) < 2 or not field:
             return []
-        configurations = [self._ledger.trials[index].configuration for index in field]
+        configurations = [self._ledger.columns()[index].configuration for index in field]
         return rank(self._setup, configurations, np.array([[values[i] for i in field] for values in rounds]))

@@ -1,14 +1,17 @@
 """Telling the kinds of file apart by their content. The window calls this on any file, so it stays light."""
 
+import codecs
 import gzip
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from femtolab.errors import InputError
 
 MAX_FILE_BYTES = 512 * 2**20
+_PIECE_BYTES = 2**18
 
 TIME_HEADING = r"(?i:time[_ ]?[(\[]?ms\b[)\]]?)"
 
@@ -30,13 +33,14 @@ def kind_of(path: Path) -> Kind | None:
     return next((kind for kind, sign in _SIGNS.items() if re.search(sign, text, re.DOTALL)), None)
 
 
-def read_text(path: Path) -> str:
-    """The text of a file, gzipped or not."""
+def read_pieces(path: Path) -> Iterator[str]:
+    """The text of a file, gzipped or not. Decoded at once, a large one would stall the window."""
     content = _read(path, MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} holds over {MAX_FILE_BYTES >> 20} MiB, which is the limit.")
     try:
-        return content.decode("utf-8-sig")
+        starts = range(0, len(content), _PIECE_BYTES)
+        yield from codecs.iterdecode((content[start : start + _PIECE_BYTES] for start in starts), "utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -29,7 +29,7 @@ def export(results: Results, path: str | Path, format: Format | None = None) -> 
     if format not in FORMATS:
         raise InputError(f"'{format}' is no format. {suggestion(format, FORMATS)}")
     if format == "t4":
-        t4.write(path, results.setup, results.trials, results.finalists)
+        t4.write(path, results.setup, results, results.finalists)
     elif format == "kernel-tuner":
         kernel_tuner.write_cache(path, results)
     elif format == "csv":

@@ -1,56 +1,131 @@
 """JSON as tuners leave it: perhaps unclosed, perhaps cut off in its last line."""
 
+import io
+import itertools
 import json
 import logging
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from femtolab.errors import InputError
-from femtolab.plugins.tuner.formats.detection import read_text
+from femtolab.plugins.tuner.formats.detection import read_pieces
 from femtolab.plugins.tuner.space.values import Value
 
 log = logging.getLogger(__name__)
 
 _MILLISECONDS = {"s": 1e3, "seconds": 1e3, "ms": 1, "milliseconds": 1, "miliseconds": 1}
 _MILLISECONDS |= {"us": 1e-3, "µs": 1e-3, "microseconds": 1e-3, "ns": 1e-6, "nanoseconds": 1e-6}
+_ENTRIES = ("results", "cache", "Results")
+_SPACE = re.compile(r"\s*")
+_DECODER = json.JSONDecoder()
+_RATE = re.compile(r"(?i)(/ ?|per[_ ])(s|sec|second|w|watt|j|joule)\b|^[^/]*flop")
 
 
-def read_json(path: Path, may_be_unclosed: bool = False) -> dict[str, Any]:
-    text = read_text(path).rstrip()
+def read_json(path: Path) -> dict[str, Any]:
+    """The results, under whichever key a tuner keeps them, are an iterator that parses one at a time.
+
+    `json.load` would hold the interpreter, and so the window, for as long as a large file takes.
+    """
+    cursor, document = _Cursor(read_pieces(path)), dict[str, Any]()
+    if cursor.peek() != "{":
+        raise InputError(f"{path} does not hold a JSON object.")
+    entries = None
     try:
-        try:
-            document = _parse(text)
-        except ValueError as error:
-            document = _closed(text, path) if may_be_unclosed else None
-            if document is None:
-                raise InputError(f"{path} is not valid JSON: {error}") from None
+        for key in cursor.members():
+            if key in _ENTRIES and cursor.peek() in ("{", "["):
+                document[key] = _parsed(entries := io.BytesIO())
+                for _ in cursor.members():
+                    entries.write(cursor.take().replace("\n", " ").encode() + b"\n")
+            else:
+                document[key] = json.loads(cursor.take())
+        if cursor.peek():
+            raise InputError(f"{path} is not valid JSON: there is more after its end, in line {cursor.line}.")
+    except json.JSONDecodeError as error:
+        line, rest = cursor.line_of(error), cursor.rest().strip()
+        if entries is None or "\n" in rest:
+            raise InputError(f"{path} is not valid JSON: {error.msg}, in line {line}.") from None
+        if rest:
+            log.warning("The last line of %s was cut short, and the rest of it is left out.", path.name)
     except RecursionError:
         raise InputError(f"{path} nests lists or objects too deeply.") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path} does not hold a JSON object.")
+    except InputError:
+        raise
+    except ValueError as error:  # Python refuses an integer of thousands of digits
+        raise InputError(f"{path} is not valid JSON: {error}") from None
     return document
 
 
-def _parse(text: str) -> Any:
-    # With a hook in Python the parser lets go of the interpreter, so a large file does not freeze the window.
-    return json.loads(text, object_hook=lambda mapping: mapping)
+def _parsed(lines: io.BytesIO) -> Iterator[Any]:
+    with lines:
+        lines.seek(0)
+        yield from (_DECODER.raw_decode(line.decode())[0] for line in lines)
 
 
-def _closed(text: str, path: Path) -> Any:
-    whole_lines, _, last_line = text.rpartition("\n")
-    for kept in (text, whole_lines):
-        for ending in ("}}", "]}"):
+class _Cursor:
+    """A place in JSON text, of which only a few pieces are held."""
+
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces, self._text, self._at, self._first_line = pieces, "", 0, 1
+
+    @property
+    def line(self) -> int:
+        return self._first_line + self._text.count("\n", 0, self._at)
+
+    def line_of(self, error: json.JSONDecodeError) -> int:
+        return self._first_line + error.lineno - 1
+
+    def peek(self) -> str:
+        """Moves to the next character that is no space; "" at the end."""
+        while True:
+            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._read_on(1):
+                return self._text[self._at : self._at + 1]
+
+    def take(self) -> str:
+        """The text of the next value."""
+        self.peek()
+        for doubling in itertools.count():
             try:
-                document = _parse(kept.rstrip().removesuffix(",") + ending)
-            except ValueError:
-                continue
-            if kept is whole_lines and last_line.strip("]} \r"):
-                log.warning("The last line of %s was cut short, and is left out.", path.name)
-            return document
-    return None
+                end = _DECODER.raw_decode(self._text, self._at)[1]
+                # At the end of a piece, a number may go on with ".5" or "e-3".
+                if end < len(self._text) - 2 or not self._read_on(1):
+                    break
+            except json.JSONDecodeError:
+                if not self._read_on(2**doubling):
+                    raise
+        start, self._at = self._at, end
+        return self._text[start:end]
+
+    def members(self) -> Iterator[str]:
+        """Steps through the object or list here, yielding each key, if any. The caller takes each value."""
+        closer = "}" if self._expect("{[") == "{" else "]"
+        while self.peek() != closer:
+            key = ""
+            if closer == "}":
+                key = str(json.loads(self.take()))
+                self._expect(":")
+            yield key
+            if self.peek() != closer:
+                self._expect(",")
+        self._at += 1
+
+    def rest(self) -> str:
+        return self._text[self._at :] + "".join(self._pieces)
+
+    def _expect(self, marks: str) -> str:
+        if not (mark := self.peek()) or mark not in marks:
+            raise json.JSONDecodeError(f"Expecting '{marks}'", self._text, self._at)
+        self._at += 1
+        return mark
+
+    def _read_on(self, pieces: int) -> bool:
+        if more := "".join(itertools.islice(self._pieces, pieces)):
+            self._text, self._at, self._first_line = self._text[self._at :] + more, 0, self.line
+        return bool(more)
 
 
 @contextmanager
@@ -62,7 +137,7 @@ def understanding(path: Path, format_name: str) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
     except KeyError as error:
         raise InputError(f"{path} lacks the key {error}, which {format_name} needs.") from None
-    except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not laid out as {format_name}: {error}") from None
 
 
@@ -70,6 +145,11 @@ def milliseconds_in(unit: str) -> float:
     if unit.lower() not in _MILLISECONDS:
         raise InputError(f"the time unit '{unit}' is unknown.")
     return _MILLISECONDS[unit.lower()]
+
+
+def is_rate(objective: str) -> bool:
+    """Other tuners' files do not say which way an objective runs. Rates are the ones that are maximised."""
+    return _RATE.search(objective) is not None
 
 
 def is_number(value: object) -> bool:

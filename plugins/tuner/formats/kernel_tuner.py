@@ -1,19 +1,21 @@
 """Kernel Tuner's cache files, and the results of KTT."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from femtolab.folders import replacing
-from femtolab.plugins.tuner.formats.json_files import is_number, milliseconds_in, plain, run_times
+from femtolab.plugins.tuner.formats.json_files import is_number, is_rate, milliseconds_in, plain, run_times
 from femtolab.plugins.tuner.results import Results, Setup, Status, Trial
 
 _STATUS: dict[str, Status] = {"InvalidConfig": "invalid", "CompilationFailedConfig": "compile"}
+_KINDS = {status: kind for kind, status in _STATUS.items()}
 _KTT_STATUS: dict[str, Status] = {"Ok": "ok", "CompilationFailed": "compile", "ValidationFailed": "wrong"}
 _BOOKKEEPING = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
 
 
-def read_cache(document: dict[str, Any]) -> tuple[Setup, list[Trial]]:
+def read_cache(document: dict[str, Any]) -> tuple[Setup, Iterator[Trial]]:
     names = document.get("tune_params_keys") or list(document["tune_params"])
     objective = document.get("objective") or "time"
     objective = str(objective[0] if isinstance(objective, list) else objective)
@@ -23,10 +25,11 @@ def read_cache(document: dict[str, Any]) -> tuple[Setup, list[Trial]]:
         title=str(document.get("kernel_name", "")),
         device=str(document.get("device_name", "")),
         objective=objective,
+        maximise=bool(document.get("femtolab_maximise", is_rate(objective))),
         kernel=str(document.get("kernel_name", "")),
         problem_size=size if isinstance(size, list) else [size],
     )
-    return setup, [_cached(entry, names, objective) for entry in document["cache"].values()]
+    return setup, (_cached(entry, names, objective) for entry in document["cache"])
 
 
 def _cached(entry: dict[str, Any], names: list[str], objective: str) -> Trial:
@@ -43,7 +46,7 @@ def _cached(entry: dict[str, Any], names: list[str], objective: str) -> Trial:
 
 
 def write_cache(path: Path, results: Results) -> None:
-    setup, kinds = results.setup, {status: kind for kind, status in _STATUS.items()}
+    setup = results.setup
     header = {
         "device_name": setup.device,
         "kernel_name": setup.kernel or setup.title,
@@ -51,33 +54,37 @@ def write_cache(path: Path, results: Results) -> None:
         "tune_params_keys": list(setup.parameters),
         "tune_params": setup.parameters,
         "objective": [setup.objective],
+        "femtolab_maximise": setup.maximise,
     }
-    lines = []
-    for trial in results.trials:
-        entry: dict[str, Any] = {**trial.configuration, **dict.fromkeys(_BOOKKEEPING, 0)}
-        entry |= {"compile_time": trial.compile_ms, "timestamp": trial.timestamp}
-        if trial.status == "ok":
-            entry |= {**trial.values, "times": trial.times}
-        else:  # in both the present spelling and the earlier one
-            entry |= dict.fromkeys(("__error__", "time"), kinds.get(trial.status, "RuntimeFailedConfig"))
-        key = ",".join(str(trial.configuration[name]) for name in setup.parameters)
-        lines.append(f"{json.dumps(key)}: {json.dumps(entry)}")
     # Kernel Tuner takes a file as closed only if `cache` comes last and it ends in this way.
-    text = json.dumps(header).removesuffix("}") + ',\n"cache": {\n' + ",\n".join(lines) + "}\n}"
-    with replacing(path) as scratch:
-        scratch.write_bytes(text.encode())
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        file.write(json.dumps(header).removesuffix("}") + ',\n"cache": {\n')
+        for index, trial in enumerate(results):
+            file.write(",\n" * bool(index) + _cache_line(trial))
+        file.write("}\n}")
 
 
-def read_ktt(document: dict[str, Any]) -> tuple[Setup, list[Trial]]:
+def _cache_line(trial: Trial) -> str:
+    entry: dict[str, Any] = {**trial.configuration, **dict.fromkeys(_BOOKKEEPING, 0)}
+    entry |= {"compile_time": trial.compile_ms, "timestamp": trial.timestamp}
+    if trial.status == "ok":
+        entry |= {**trial.values, "times": trial.times}
+    else:  # in both the present spelling and the earlier one
+        entry |= dict.fromkeys(("__error__", "time"), _KINDS.get(trial.status, "RuntimeFailedConfig"))
+    key = ",".join(map(str, trial.configuration.values()))
+    return f"{json.dumps(key)}: {json.dumps(entry)}"
+
+
+def read_ktt(document: dict[str, Any]) -> tuple[Setup, Iterator[Trial]]:
     metadata = document.get("Metadata") or {}
     scale = milliseconds_in(metadata.get("TimeUnit", "ms"))
-    trials = []
-    for result in document["Results"]:
-        trial = Trial({str(item["Name"]): plain(item["Value"]) for item in result["Configuration"]})
-        status = _KTT_STATUS.get(result["Status"], "launch")
-        if status == "ok":
-            time = scale * result["TotalDuration"]
-            trials.append(Trial(trial.configuration, "ok", {"time": time}, (time,)))
-        else:
-            trials.append(trial.failed(status, str(result["Status"])))
+    trials = (_ktt_trial(result, scale) for result in document["Results"])
     return Setup({}, device=str(metadata.get("Device", ""))), trials
+
+
+def _ktt_trial(result: dict[str, Any], scale: float) -> Trial:
+    configuration = {str(item["Name"]): plain(item["Value"]) for item in result["Configuration"]}
+    if (status := _KTT_STATUS.get(result["Status"], "launch")) != "ok":
+        return Trial(configuration, status, log=str(result["Status"]))
+    time = scale * result["TotalDuration"]
+    return Trial(configuration, "ok", {"time": time}, (time,))

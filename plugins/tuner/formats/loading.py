@@ -1,15 +1,17 @@
 """Opening any problem or results file."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from femtolab.errors import InputError
 from femtolab.plugins.tuner.formats import kernel_tuner, recorded, t4
-from femtolab.plugins.tuner.formats.detection import kind_of, read_text
+from femtolab.plugins.tuner.formats.detection import kind_of, read_pieces
 from femtolab.plugins.tuner.formats.json_files import read_json, understanding
 from femtolab.plugins.tuner.formats.kernel_source import draft_problem
 from femtolab.plugins.tuner.formats.t1 import read_t1
-from femtolab.plugins.tuner.problem import MAX_PARAMETERS, Problem, Search
+from femtolab.plugins.tuner.problem import MAX_PARAMETERS, Problem
 from femtolab.plugins.tuner.results import Finalist, Ledger, Results, Setup, Trial
 from femtolab.plugins.tuner.targets import Replay
 
@@ -34,15 +36,15 @@ def load_problem(path: str | Path) -> Problem:
             f"{path} is no tuning problem: it has no [target] (TOML), ConfigurationSpace (T1), "
             "results (T4), cache (Kernel Tuner) or column time_ms (a recorded space)."
         )
-    return Problem(target=Replay(file=path.resolve()), search=Search(), title=_title(path))
+    return Problem(target=Replay(file=path.resolve()), title=_title(path))
 
 
 def load_results(path: str | Path) -> Results:
     """T4, a Kernel Tuner cache, KTT's results or a recorded space, gzipped or not."""
     path = Path(path)
     finalists: list[Finalist] = []
-    document = read_json(path, True) if kind_of(path) in ("results", "t1") or path.suffix == ".json" else None
-    text = read_text(path) if document is None else ""
+    document = read_json(path) if kind_of(path) in ("results", "t1") or path.suffix == ".json" else None
+    text = "".join(read_pieces(path)) if document is None else ""
     with understanding(path, "a results file"):
         if document is None:
             setup, trials = Setup({}), recorded.read_trials(text)
@@ -52,8 +54,7 @@ def load_results(path: str | Path) -> Results:
             setup, trials = kernel_tuner.read_ktt(document)
         else:
             setup, trials, finalists = t4.read(document)
-        setup = _completed(replace(setup, title=setup.title or _title(path)), trials)
-        return Results(Ledger(setup, map(_believable, trials)), finalists)
+        return Results(_ledger(replace(setup, title=setup.title or _title(path)), trials), finalists)
 
 
 def work_group_parameters(names: list[str]) -> list[str]:
@@ -64,22 +65,20 @@ def _title(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
 
 
-def _completed(setup: Setup, trials: list[Trial]) -> Setup:
-    names = list(setup.parameters or (trials[0].configuration if trials else ()))
-    if len(names) > MAX_PARAMETERS:
-        raise InputError(f"it has {len(names):,} parameters; the limit is {MAX_PARAMETERS}.")
-    for number, trial in enumerate(trials, start=1):
-        if trial.configuration.keys() != set(names):
-            raise InputError(f"result {number} does not have the parameters {', '.join(names)}.")
-    parameters = {
-        name: list(dict.fromkeys([*setup.parameters.get(name, ()), *(t.configuration[name] for t in trials)]))
-        for name in names
-    }
-    if setup.identity:
-        return replace(setup, parameters=parameters)
-    # Other tuners' files do not say which way an objective runs. Rates are the ones that are maximised.
-    maximise = setup.maximise or any(word in setup.objective.lower() for word in ("/s", "/w", "/j", "flop"))
-    return replace(setup, parameters=parameters, maximise=maximise, work_group=work_group_parameters(names))
+def _ledger(setup: Setup, trials: Iterator[Trial]) -> Ledger:
+    first = list(itertools.islice(trials, 1))
+    parameters = setup.parameters or dict.fromkeys(first[0].configuration if first else (), ())
+    if len(parameters) > MAX_PARAMETERS:
+        raise InputError(f"it has {len(parameters):,} parameters; the limit is {MAX_PARAMETERS}.")
+
+    def checked() -> Iterator[Trial]:
+        for number, trial in enumerate(itertools.chain(first, trials), start=1):
+            if trial.configuration.keys() != parameters.keys():
+                raise InputError(f"result {number} does not have the parameters {', '.join(parameters)}.")
+            yield _believable(trial)
+
+    work_group = setup.work_group if setup.identity else work_group_parameters(list(parameters))
+    return Ledger(replace(setup, parameters=parameters, work_group=work_group), checked())
 
 
 def _believable(trial: Trial) -> Trial:

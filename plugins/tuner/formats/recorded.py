@@ -1,6 +1,5 @@
 """A recorded space: a table with a column for each parameter and `time_ms`, empty for a failure."""
 
-import csv
 import functools
 import re
 from collections.abc import Iterator
@@ -12,14 +11,11 @@ from femtolab.plugins.tuner.results import STATUS_TEXT, Results, Trial
 from femtolab.plugins.tuner.space.values import Value, value_of
 
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-_STATUSES = {text: status for status, text in STATUS_TEXT.items()}
+_FAILURES = {text: status for status, text in STATUS_TEXT.items() if status != "ok"}
 
 
-def read_trials(text: str) -> list[Trial]:
-    try:
-        header, rows, separator = read_rows(text, _is_time, "named time_ms")
-    except csv.Error as error:
-        raise InputError(f"it is not a table: {error}") from None
+def read_trials(text: str) -> Iterator[Trial]:
+    header, rows, separator = read_rows(text, _is_time, "named time_ms")
     lowered = ["time_ms" if _is_time(name) else name.lower() for name in header]
     if len(set(header)) < len(header) or lowered.count("time_ms") > 1:
         raise InputError(f"two columns are named '{max(lowered, key=lowered.count)}'.")
@@ -39,26 +35,30 @@ def read_trials(text: str) -> list[Trial]:
             return float(cell.replace(",", "."))
         return value_of(cell[1:] if re.match(r"'[-+=@]", cell) else cell)
 
-    trials: dict[tuple[Value, ...], Trial] = {}
-    for line, cells in rows:
-        if empty := [name for name, place in parameters.items() if not cells[place]]:
-            raise InputError(f"line {line} has no value for {empty[0]}.")
-        configuration = {name: value(cells[place]) for name, place in parameters.items()}
-        values = {
-            name: read_number(cells[place], separator, line)
-            for name, place in measured.items()
-            if cells[place].lower() not in _MISSING
-        }
-        status = _STATUSES.get(cells[time + 1], "launch") if exported else "launch"
-        trial = Trial(configuration, "ok", values, (values["time"],) if "time" in values else ())
-        trial = (
-            trial
-            if values
-            else trial.failed(status if status != "ok" else "launch", "Recorded as a failure.")
-        )
-        if trials.setdefault(tuple(configuration.values()), trial) != trial:
-            raise InputError(f"line {line} repeats an earlier configuration with another time.")
-    return list(trials.values())
+    def trials() -> Iterator[Trial]:
+        outcomes: dict[str, str] = {}  # as text, which the garbage collector need not walk
+        for line, cells in rows:
+            if empty := [name for name, place in parameters.items() if not cells[place]]:
+                raise InputError(f"line {line} has no value for {empty[0]}.")
+            configuration = {name: value(cells[place]) for name, place in parameters.items()}
+            values = {
+                name: read_number(cells[place], separator, line)
+                for name, place in measured.items()
+                if cells[place].lower() not in _MISSING
+            }
+            key, outcome = repr([*configuration.values()]), repr(values)
+            if key in outcomes:
+                if outcomes[key] != outcome:
+                    raise InputError(f"line {line} repeats an earlier configuration with another time.")
+                continue
+            outcomes[key] = outcome
+            if values:
+                yield Trial(configuration, "ok", values, (values["time"],) if "time" in values else ())
+            else:
+                status = _FAILURES.get(cells[time + 1], "launch") if exported else "launch"
+                yield Trial(configuration, status, log="Recorded as a failure.")
+
+    return trials()
 
 
 def _is_time(heading: str) -> bool:
@@ -74,6 +74,6 @@ def table(results: Results) -> tuple[list[str], Iterator[list[object]]]:
             STATUS_TEXT[trial.status],
             *(trial.values.get(name, "") for name in others),
         ]
-        for trial in results.trials
+        for trial in results
     )
     return [*names, "time_ms", "status", *others], rows

@@ -1,7 +1,8 @@
 """T4 results, which are also the sweep's own store."""
 
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,13 @@ import portalocker
 
 from femtolab.errors import InputError
 from femtolab.folders import replacing
-from femtolab.plugins.tuner.formats.json_files import is_number, milliseconds_in, plain_values, run_times
+from femtolab.plugins.tuner.formats.json_files import (
+    is_number,
+    is_rate,
+    milliseconds_in,
+    plain_values,
+    run_times,
+)
 from femtolab.plugins.tuner.results import STATUS_TEXT, UNITS, Finalist, Setup, Status, Trial
 
 RESULTS_VERSION = 1
@@ -28,17 +35,19 @@ _STATUS = {invalidity: status for status, invalidity in _INVALIDITY.items()}
 _END = b"\n]}\n"
 
 
-def read(document: dict[str, Any]) -> tuple[Setup, list[Trial], list[Finalist]]:
+def read(document: dict[str, Any]) -> tuple[Setup, Iterator[Trial], list[Finalist]]:
     metadata = document.get("metadata") or {}
     ours = dict(metadata.get("femtolab") or {})
     if (version := ours.pop("version", RESULTS_VERSION)) > RESULTS_VERSION:
         raise InputError(f"these results have format version {version}; they need a newer femtolab.")
     scale = milliseconds_in(metadata.get("timeunit") or "ms")
-    results = document["results"]
-    objectives = results[0].get("objectives") if results else None
-    setup = Setup(**ours) if ours else Setup({}, objective=str((objectives or ["time"])[0]))
+    results = iter(document["results"])
+    first = list(itertools.islice(results, 1))
+    objectives = first[0].get("objectives") if first else None
+    objective = str((objectives or ["time"])[0])
+    setup = Setup(**ours) if ours else Setup({}, objective=objective, maximise=is_rate(objective))
     finalists = [Finalist(**finalist) for finalist in document.get("femtolab_finalists", ())]
-    return setup, [_trial(result, scale) for result in results], finalists
+    return setup, (_trial(result, scale) for result in itertools.chain(first, results)), finalists
 
 
 def _trial(result: dict[str, Any], scale: float) -> Trial:
@@ -75,14 +84,16 @@ def _line(trial: Trial, setup: Setup) -> bytes:
     return b"\n" + json.dumps(result | ({"log": trial.log} if trial.log else {})).encode()
 
 
-def write(path: Path, setup: Setup, trials: Iterable[Trial], finalists: Sequence[Finalist] | None) -> None:
-    """`finalists` is None for a sweep that has not ended."""
+def write(path: Path, setup: Setup, trials: Iterable[Trial], finalists: Sequence[Finalist] | None) -> int:
+    """Returns the number of trials. `finalists` is None for a sweep that has not ended."""
     metadata = {"timeunit": "milliseconds", "femtolab": {"version": RESULTS_VERSION} | asdict(setup)}
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(f'{{"schema_version": "1.0.0", "metadata": {json.dumps(metadata)}, "results": ['.encode())
-        for index, trial in enumerate(trials):
-            file.write(b"," * bool(index) + _line(trial, setup))
+        count = 0
+        for count, trial in enumerate(trials, start=1):
+            file.write(b"," * (count > 1) + _line(trial, setup))
         file.write(_END if finalists is None else _last_line(finalists))
+    return count
 
 
 def _last_line(finalists: Sequence[Finalist]) -> bytes:
@@ -98,18 +109,17 @@ def has_ended(path: Path) -> bool:
 class Store:
     """A T4 file that is whole after every trial: one write adds the result and closes the file again."""
 
-    def __init__(self, path: Path, setup: Setup, trials: Sequence[Trial]) -> None:
+    def __init__(self, path: Path, setup: Setup, trials: Iterable[Trial]) -> None:
         self._path, self._setup = path, setup
         self._file = path.open("ab", buffering=0)
         self.rewrite(trials)
 
-    def rewrite(self, trials: Sequence[Trial]) -> None:
+    def rewrite(self, trials: Iterable[Trial]) -> None:
         self._lock()
         self._file.close()
-        write(self._path, self._setup, trials, None)
+        self._is_empty = not write(self._path, self._setup, trials, None)
         self._file = self._path.open("r+b", buffering=0)
         self._lock()
-        self._is_empty = not trials
 
     def _lock(self) -> None:
         try:

@@ -18,19 +18,31 @@ from femtolab.plugins.tuner.summaries import HeatMap, Profile
 
 _MOST_BARS = 8
 
+Ticks = list[list[tuple[float, str]]]
 
-def _ticks(places: Sequence[float], labels: Sequence[str], most: int) -> list[list[tuple[float, str]]]:
+
+def _ticks(places: Sequence[float], labels: Sequence[str], most: int) -> Ticks:
     return [list(zip(places, labels, strict=True))[:: max(1, math.ceil(len(labels) / most))], []]
 
 
-class _Overlay(LivePlot):
+class _Plot(LivePlot):
+    def __init__(self, x_label: str, y_label: str, legend: bool = True) -> None:
+        super().__init__(x_label, y_label, legend)
+        self._ticks: dict[str, Ticks | None] = {}
+
+    def set_ticks(self, side: str, ticks: Ticks | None) -> None:
+        if ticks != self._ticks.get(side):  # laying out an axis again is most of a repaint
+            self._ticks[side] = ticks
+            self.getAxis(side).setTicks(ticks)
+
+
+class _Overlay(_Plot):
     """A curve for each sweep, with a legend once there are several."""
 
     def name_curves(self, names: Sequence[str], x_label: str, y_label: str) -> None:
         if list(self.curves) != list(names):
             self.clear_curves()
-        if self.labels != (x_label, y_label):
-            self.set_labels(x_label, y_label)
+        self.set_labels(x_label, y_label)
         assert self.legend is not None
         self.legend.setVisible(len(names) > 1)
 
@@ -70,15 +82,13 @@ class ProfilePlot(_Overlay):
             self.bars[index].setData(x=place(profile.x), y=profile.best, height=2 * profile.error)
         self._dots.setData(*((place(newest.dots[0]), newest.dots[1]) if newest else ([], [])))
         if newest and newest.labels:
-            self.getAxis("bottom").setTicks(_ticks(range(len(newest.labels)), newest.labels, 6))
+            self.set_ticks("bottom", _ticks(range(len(newest.labels)), newest.labels, 6))
         elif is_log:
             powers = 2.0 ** np.arange(math.floor(math.log2(places[0])), math.ceil(math.log2(places[-1])) + 1)
-            self.getAxis("bottom").setTicks(_ticks(place(powers), [f"{power:g}" for power in powers], 9))
+            self.set_ticks("bottom", _ticks(place(powers), [f"{power:g}" for power in powers], 9))
         else:
             few = 0 < len(places) <= 10
-            self.getAxis("bottom").setTicks(
-                _ticks(places.tolist(), [f"{x:g}" for x in places], 10) if few else None
-            )
+            self.set_ticks("bottom", _ticks(places.tolist(), [f"{x:g}" for x in places], 10) if few else None)
 
     def table(self) -> dict[str, ArrayLike]:
         return super().table() | {f"Error of {name}": error for name, error in self._errors.items()}
@@ -97,12 +107,13 @@ class ProgressPlot(_Overlay):
             self.set_curve(name, trials, best)
 
 
-class HeatMapPlot(LivePlot):
+class HeatMapPlot(_Plot):
     def __init__(self) -> None:
         super().__init__("", "", legend=False)
         self.showGrid(x=False, y=False)
         self.shown: HeatMap | None = None
         self._quantity = ""
+        self._bar_style: object = None
         self._image = pg.ImageItem(axisOrder="col-major")
         self.addItem(self._image)
         colours = pg.ColorMap(None, colour_table("viridis"))
@@ -112,13 +123,12 @@ class HeatMapPlot(LivePlot):
 
     def show_map(self, shown: HeatMap | None, x_label: str, y_label: str, quantity: str) -> None:
         self.shown, self._quantity = shown, quantity
-        if self.labels != (x_label, y_label):
-            self.set_labels(x_label, y_label)
+        self.set_labels(x_label, y_label)
         finite = shown.best[np.isfinite(shown.best)] if shown else np.empty(0)
         self._bar.setVisible(bool(finite.size))
         self._image.setVisible(bool(finite.size))
         for side, labels in (("bottom", shown and shown.x_labels), ("left", shown and shown.y_labels)):
-            self.getAxis(side).setTicks(_ticks(range(len(labels or ())), labels or (), 8))
+            self.set_ticks(side, _ticks(range(len(labels or ())), labels or (), 8))
         if shown is None or not finite.size:
             return
         # The slowest tenth would take up most of the colours.
@@ -126,9 +136,11 @@ class HeatMapPlot(LivePlot):
         self._image.setImage(shown.best, autoLevels=False)
         self._image.setRect(QRectF(-0.5, -0.5, *shown.best.shape))
         self._bar.setLevels((low, high if high > low else low + (abs(low) or 1) / 100))
-        for side in ("left", "right"):
-            self._bar.getAxis(side).setTextPen(theme.foreground())
-        self._bar.getAxis("left").setLabel(html.escape(quantity))
+        if self._bar_style != (quantity, theme.foreground()):
+            self._bar_style = quantity, theme.foreground()
+            for side in ("left", "right"):
+                self._bar.getAxis(side).setTextPen(theme.foreground())
+            self._bar.getAxis("left").setLabel(html.escape(quantity))
 
     def table(self) -> dict[str, ArrayLike]:
         if self.shown is None:
@@ -137,7 +149,7 @@ class HeatMapPlot(LivePlot):
         return {self.labels[0]: x.ravel(), self.labels[1]: y.ravel(), self._quantity: self.shown.best.ravel()}
 
 
-class EffectsPlot(LivePlot):
+class EffectsPlot(_Plot):
     def __init__(self) -> None:
         super().__init__("Variance explained (%)", "", legend=False)
         self.showGrid(x=True, y=False)
@@ -148,15 +160,16 @@ class EffectsPlot(LivePlot):
         self.addItem(self._bars)
         self.invertY()
         self.setMouseEnabled(False, False)
-        self.getAxis("left").setTicks([[]])
+        self.set_ticks("left", [[]])
 
     def show_shares(self, shares: dict[str, float]) -> None:
         self.shares = shares
         names = list(shares)[:_MOST_BARS]
         widths = [100 * shares[name] for name in names]
         self._bars.setOpts(y=np.arange(len(names)), width=np.array(widths))
-        self.getAxis("left").setTicks(_ticks(range(len(names)), [name[:24] for name in names], _MOST_BARS))
-        self.setRange(xRange=(0, 1.05 * max([*widths, 10])), yRange=(-0.6, len(names) - 0.4), padding=0)
+        self.set_ticks("left", _ticks(range(len(names)), [name[:24] for name in names], _MOST_BARS))
+        reach = 20 * (max([*widths, 0]) // 20 + 1)  # in steps, so that the axis seldom changes
+        self.setRange(xRange=(0, 1.03 * reach), yRange=(-0.6, len(names) - 0.4), padding=0)
 
     def table(self) -> dict[str, ArrayLike]:
         return {"Parameter": list(self.shares), self.labels[0]: [100 * s for s in self.shares.values()]}

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, QTimer, Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QLabel, QVBoxLayout, QWidget
 
 from femtolab.gui.form.fields import ComboBox
 from femtolab.plugins.tuner import summaries
 from femtolab.plugins.tuner.gui.charts import EffectsPlot, HeatMapPlot, ProfilePlot, ProgressPlot
-from femtolab.plugins.tuner.results import Floats, Results
+from femtolab.plugins.tuner.results import Columns, Floats
 
 
 @dataclass(frozen=True)
@@ -57,19 +58,20 @@ class Dashboard(QWidget):
             grid.setColumnStretch(index % 2, 1)
         # One plot at each turn, so that input never waits for all four to be painted.
         self._waiting: list[Callable[[], None]] = []
+        self._unpainted: list[QWidget] = []
         self._timer = QTimer(self, interval=30)
         self._timer.timeout.connect(self._draw_next)
 
     @property
     def is_drawing(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._waiting or self._unpainted)
 
     def choices(self) -> list[str]:
         return [box.currentText() for box in (self.axis_box, self.x_box, self.y_box)]
 
-    def prepare(self, sweeps: Sequence[Results], axes: Sequence[str] = ()) -> Callable[[], Drawing]:
+    def prepare(self, sweeps: Sequence[Columns], axes: Sequence[str] = ()) -> Callable[[], Drawing]:
         """The work of summarising, for another thread. The last sweep is the current one."""
-        varying = sweeps[-1].varying if sweeps else []
+        varying = sweeps[-1].setup.varying if sweeps else []
         _offer(self.axis_box, summaries.axes(sweeps[-1]) if sweeps else [], 0)
         _offer(self.x_box, varying, 0)
         _offer(self.y_box, varying, 1)
@@ -87,8 +89,17 @@ class Dashboard(QWidget):
         ]
         self._timer.start()
 
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._unpainted = [self.profile, self.progress, self.heat_map, self.effects]
+        for plot in self._unpainted:
+            plot.setUpdatesEnabled(False)
+        self._timer.start()
+
     def _draw_next(self) -> None:
-        if self._waiting:
+        if self._unpainted:
+            self._unpainted.pop(0).setUpdatesEnabled(True)
+        elif self._waiting:
             self._waiting.pop(0)()
         else:
             self._timer.stop()
@@ -103,7 +114,7 @@ def _offer(box: ComboBox, names: list[str], preferred: int) -> None:
             box.setCurrentIndex(names.index(chosen) if chosen in names else min(preferred, len(names) - 1))
 
 
-def _summarise(sweeps: list[Results], axis: str, x: str, y: str) -> Drawing:
+def _summarise(sweeps: list[Columns], axis: str, x: str, y: str) -> Drawing:
     if not sweeps:
         return Drawing("Time (ms)", summaries.WORK_GROUP, ("", ""), {}, {}, None, {})
     current = sweeps[-1]
@@ -119,16 +130,16 @@ def _summarise(sweeps: list[Results], axis: str, x: str, y: str) -> Drawing:
     )
 
 
-def _is_comparable(sweep: Results, current: Results, axis: str) -> bool:
+def _is_comparable(sweep: Columns, current: Columns, axis: str) -> bool:
     same_objective = sweep.setup.objective == current.setup.objective
     return sweep is current or (same_objective and axis in summaries.axes(sweep))
 
 
-def _named(sweeps: list[Results]) -> dict[str, Results]:
+def _named(sweeps: list[Columns]) -> dict[str, Columns]:
     """Each sweep under what sets it apart from the others."""
     traits = [(s.setup.title, s.setup.device, s.setup.strategy.replace("_", " ")) for s in sweeps]
     telling = [place for place in range(3) if len({trait[place] for trait in traits}) > 1] or [0]
-    named: dict[str, Results] = {}
+    named: dict[str, Columns] = {}
     for number, (sweep, trait) in enumerate(zip(sweeps, traits, strict=True), start=1):
         name = ", ".join(filter(None, (trait[place][:28] for place in telling))) or "recording"
         named[f"{name} ({number})" if name in named else name] = sweep

@@ -6,59 +6,69 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QFontDatabase
-from PySide6.QtWidgets import QHeaderView, QPlainTextEdit, QSplitter, QTableView
+from PySide6.QtGui import QFontDatabase, QPalette
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QPlainTextEdit,
+    QSplitter,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+)
 
 from femtolab.gui import theme
-from femtolab.plugins.tuner.results import STATUS_TEXT, UNITS, Results
+from femtolab.plugins.tuner.results import STATUS_TEXT, UNITS, Columns
 from femtolab.plugins.tuner.space.values import describe
 
 Index = QModelIndex | QPersistentModelIndex
 Order = NDArray[np.intp]
 
 _ROOT = QModelIndex()
-_DISPLAY, _FOREGROUND = Qt.ItemDataRole.DisplayRole.value, Qt.ItemDataRole.ForegroundRole.value
+_DISPLAY = Qt.ItemDataRole.DisplayRole.value
+_HAS_TEXT = QStyleOptionViewItem.ViewItemFeature.HasDisplay
 _FIXED_COLUMNS = ("Trial", "Outcome")
 _OBJECTIVE_COLUMN = len(_FIXED_COLUMNS)
 
 
-def _quantities(results: Results) -> list[str]:
-    return list(dict.fromkeys([results.setup.objective, *results.quantities]))
+def _quantities(trials: Columns) -> list[str]:
+    return list(dict.fromkeys([trials.setup.objective, *trials.values]))
 
 
-def _sorted(results: Results, column: int, descending: bool) -> Order:
+def _sorted(trials: Columns, column: int, descending: bool) -> Order:
     """Failures, which have no values, come last either way."""
-    quantities, place = _quantities(results), column - len(_FIXED_COLUMNS)
-    key: Any = np.arange(len(results))
+    quantities, place = _quantities(trials), column - len(_FIXED_COLUMNS)
+    key: Any = np.arange(len(trials))
     if column == 1:
-        key = -results.status_codes()
+        key = -trials.statuses
     elif 0 <= place < len(quantities):
-        key = results.column(quantities[place])
-    elif 0 <= place - len(quantities) < len(results.varying):
-        key = results.codes(results.varying[place - len(quantities)])
+        key = trials.column(quantities[place])
+    elif 0 <= place - len(quantities) < len(trials.setup.varying):
+        key = trials.codes(trials.setup.varying[place - len(quantities)])
     return np.argsort(-key if descending else key, kind="stable")
 
 
 class TrialModel(QAbstractTableModel):
     def __init__(self) -> None:
         super().__init__()
-        self.results: Results | None = None
+        self.trials: Columns | None = None
         self.order: Order = np.empty(0, np.intp)
         self._quantities: list[str] = []
         self._names: list[str] = []
+        self._latest: tuple[int, list[str]] = -1, []
 
-    def show(self, results: Results | None, order: Order) -> None:
-        quantities = _quantities(results) if results is not None else []
-        names = [*_FIXED_COLUMNS, *quantities, *results.varying] if results is not None else []
+    def show(self, trials: Columns | None, order: Order) -> None:
+        quantities = _quantities(trials) if trials is not None else []
+        names = [*_FIXED_COLUMNS, *quantities, *trials.setup.varying] if trials is not None else []
         if names != self._names or len(order) < len(self.order):
             self.beginResetModel()
-            self.results, self.order, self._quantities, self._names = results, order, quantities, names
+            self.trials, self.order, self._quantities, self._names = trials, order, quantities, names
+            self._latest = -1, []
             self.endResetModel()
             return
         grows = len(order) > len(self.order)
         if grows:
             self.beginInsertRows(_ROOT, len(self.order), len(order) - 1)
-        self.results, self.order = results, order
+        self.trials, self.order, self._latest = trials, order, (-1, [])
         if grows:
             self.endInsertRows()
 
@@ -75,18 +85,33 @@ class TrialModel(QAbstractTableModel):
         return f"{name} ({UNITS[name]})" if name in UNITS else name
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
-        if role not in (_DISPLAY, _FOREGROUND) or self.results is None:
-            return None
-        number, column = int(self.order[index.row()]), index.column()
-        trial = self.results[number]
-        if role == _FOREGROUND:
-            return None if trial.status == "ok" else theme.error_colour()
-        if column < len(_FIXED_COLUMNS):
-            return STATUS_TEXT[trial.status] if column else str(number + 1)
-        name = self._names[column]
-        if column - len(_FIXED_COLUMNS) < len(self._quantities):
-            return f"{trial.values[name]:.5g}" if name in trial.values else ""
-        return str(trial.configuration[name])
+        return self.cells(index.row())[index.column()] if role == _DISPLAY else None
+
+    def cells(self, row: int) -> list[str]:
+        if self.trials is None:
+            return []
+        if row != self._latest[0]:  # a view asks row by row
+            trial = self.trials[number := self.order.item(row)]
+            values = [
+                f"{trial.values[name]:.5g}" if name in trial.values else "" for name in self._quantities
+            ]
+            parameters = [str(trial.configuration[name]) for name in self.trials.setup.varying]
+            self._latest = row, [str(number + 1), STATUS_TEXT[trial.status], *values, *parameters]
+        return self._latest[1]
+
+
+class _Cells(QStyledItemDelegate):
+    """The stock delegate calls into Python seven times for each cell, which makes a repaint slow."""
+
+    def __init__(self, model: TrialModel) -> None:
+        super().__init__(model)
+        self._model = model
+
+    def initStyleOption(self, option: Any, index: Index) -> None:
+        cells = self._model.cells(index.row())
+        option.text, option.features = cells[index.column()], _HAS_TEXT
+        if cells[1] != STATUS_TEXT["ok"]:
+            option.palette.setColor(QPalette.ColorRole.Text, theme.error_colour())
 
 
 class TrialTable(QSplitter):
@@ -97,6 +122,8 @@ class TrialTable(QSplitter):
         self.model = TrialModel()
         self.table = QTableView()
         self.table.setModel(self.model)
+        self.table.setItemDelegate(_Cells(self.model))
+        self.table.setWordWrap(False)
         self.table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.table.setAutoScroll(False)
@@ -124,20 +151,20 @@ class TrialTable(QSplitter):
         order = Qt.SortOrder.DescendingOrder if best_is_highest else Qt.SortOrder.AscendingOrder
         self.header.setSortIndicator(_OBJECTIVE_COLUMN, order)
 
-    def prepare(self, results: Results | None) -> Callable[[], Order]:
+    def prepare(self, trials: Columns | None) -> Callable[[], Order]:
         """The work of sorting, for another thread."""
         column = self.header.sortIndicatorSection()
         descending = self.header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
-        return lambda: np.empty(0, np.intp) if results is None else _sorted(results, column, descending)
+        return lambda: np.empty(0, np.intp) if trials is None else _sorted(trials, column, descending)
 
-    def draw(self, results: Results | None, order: Order) -> None:
-        self.model.show(results, order)
+    def draw(self, trials: Columns | None, order: Order) -> None:
+        self.model.show(trials, order)
         if self._chosen is not None and self._chosen < len(order):  # the selection follows its trial
             self.table.selectRow(int(np.argmax(order == self._chosen)))
         self.table.viewport().update()
 
     def _fit_columns(self) -> None:
-        parameters = self.model.results.setup.parameters if self.model.results is not None else {}
+        parameters = self.model.trials.setup.parameters if self.model.trials is not None else {}
         for column in range(self.model.columnCount()):
             values = parameters.get(self.model.headerData(column, Qt.Orientation.Horizontal), ["000000.0"])
             widest = STATUS_TEXT["launch"] if column == 1 else max(map(str, values[-50:]), key=len)[:24]
@@ -145,9 +172,9 @@ class TrialTable(QSplitter):
             self.header.resizeSection(column, max(width, self.header.sectionSizeHint(column)))
 
     def _choose(self, index: QModelIndex) -> None:
-        if self.model.results is None or not index.isValid() or self._chosen == self.model.order[index.row()]:
+        if self.model.trials is None or not index.isValid() or self._chosen == self.model.order[index.row()]:
             return
         self._chosen = int(self.model.order[index.row()])
-        trial = self.model.results[self._chosen]
+        trial = self.model.trials[self._chosen]
         runs = "Runs (ms): " + ", ".join(f"{time:.4g}" for time in trial.times[:50]) if trial.times else ""
         self.log.setPlainText("\n\n".join(filter(None, [trial.log, runs, describe(trial.configuration)])))

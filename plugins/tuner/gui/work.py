@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from femtolab.compute import Device
@@ -16,13 +16,15 @@ from femtolab.plugins.tuner.formats.kernel_source import kernels_in
 from femtolab.plugins.tuner.formats.loading import load_results
 from femtolab.plugins.tuner.formats.t4 import has_ended
 from femtolab.plugins.tuner.problem import Problem
-from femtolab.plugins.tuner.results import Results
+from femtolab.plugins.tuner.results import Columns, Results, columns_of
 from femtolab.plugins.tuner.space.formulas import Formula
 from femtolab.plugins.tuner.space.space import Space
 from femtolab.plugins.tuner.targets import KernelTarget, OfferedWorkload, Replay
 
 # A replay never waits, so it has to leave the interpreter to the window now and then.
 _BURST_SECONDS = 0.004
+
+Overlays = dict[Path, Columns]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ class Shown:
     @property
     def progress(self) -> Progress:
         return self.results.progress
+
+    @property
+    def extent(self) -> tuple[int, int, int]:
+        """Differs between two states of a sweep if anything that is drawn does."""
+        return len(self.results), self.results.failures, len(self.results.finalists)
+
+    def as_overlay(self) -> Overlays:
+        """Only the numbers that are plotted, without each trial's runs and log."""
+        return {self.path: replace(columns_of(self.results), details=bytearray())}
 
 
 @dataclass(frozen=True)
@@ -71,8 +82,12 @@ def run_sweep(
                     rested = time.monotonic()
 
 
-def read_sweeps(paths: Sequence[Path]) -> Iterator[list[Shown]]:
-    yield [Shown(load_results(path), path) for path in paths]
+def read_sweeps(paths: Sequence[Path]) -> Iterator[tuple[Shown, Overlays]]:
+    """The last is shown, over the others."""
+    earlier: Overlays = {}
+    for path in paths[:-1]:
+        earlier |= Shown(load_results(path), path).as_overlay()
+    yield Shown(load_results(paths[-1]), paths[-1]), earlier
 
 
 def review(problem: Problem) -> Review:

@@ -25,9 +25,10 @@ from femtolab.plugins.tuner.gui.dashboard import Dashboard
 from femtolab.plugins.tuner.gui.panel import TunerPanel
 from femtolab.plugins.tuner.gui.problem_editor import ProblemEditor
 from femtolab.plugins.tuner.gui.trial_table import TrialTable
-from femtolab.plugins.tuner.gui.work import Review, Shown, read_sweeps, review, run_sweep
+from femtolab.plugins.tuner.gui.work import Overlays, Review, Shown, read_sweeps, review, run_sweep
 from femtolab.plugins.tuner.plans import verdict, workload_problem
 from femtolab.plugins.tuner.problem import Controls, Problem
+from femtolab.plugins.tuner.results import columns_of
 from femtolab.plugins.tuner.space.values import describe
 from femtolab.plugins.tuner.targets import KernelTarget, OfferedWorkload, Replay, SourceTarget
 from femtolab.session import refuse_newer_state
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 
 STATE_VERSION = 1
 _EXAMPLES = {"matrix product": "matrix_product", "heat stencil": "stencil", "a command": "command"}
-_MOST_SWEEPS = 8
+_MOST_EARLIER = 7
 _REDRAW_MS = 200
 _WORKLOAD_SECONDS = 25.0
 
@@ -58,7 +59,8 @@ class TunerWorkspace(Workspace):
         self._problem = _example("matrix_product")  # the last valid one
         #: Whether the problem came from a file, and the user has yet to agree to what it runs.
         self._is_foreign = False
-        self.sweeps: list[Shown] = []
+        self.shown: Shown | None = None
+        self._earlier: Overlays = {}
         self.question: QMessageBox | None = None
         self._is_starting = self._is_stale = False
         self._restored_axes: list[str] = []
@@ -74,7 +76,7 @@ class TunerWorkspace(Workspace):
         self._reading, self._exporting = JobRunner(self), JobRunner(self)
         self._summarising.result.connect(self._draw)
         self._reviewing.result.connect(self._show_review)
-        self._reading.result.connect(self._show_sweeps)
+        self._reading.result.connect(self._take_read)
         self._timer = QTimer(self, interval=_REDRAW_MS)
         self._timer.timeout.connect(self._refresh)
         for signal in (self.dashboard.axes_changed, self.trials.sort_changed, self.panel.overlay_box.toggled):
@@ -197,10 +199,11 @@ class TunerWorkspace(Workspace):
     def show_result(self, result: Shown) -> None:
         if self._is_starting:
             self._is_starting = False
-            self._show_sweeps([result])
+            self._show_sweep(result)
         else:
-            self.sweeps[-1] = result
-            self._is_stale = True
+            # Painting for a mere heartbeat would take a CPU from the trial that is being timed.
+            self._is_stale |= self.shown is None or result.extent != self.shown.extent
+            self.shown = result
 
     # Drawing
 
@@ -209,14 +212,26 @@ class TunerWorkspace(Workspace):
         """Whether the plots and the table have yet to catch up with the results."""
         return self._is_stale or self._reading.active or self._summarising.busy or self.dashboard.is_drawing
 
-    def _show_sweeps(self, added: list[Shown]) -> None:
-        paths = [shown.path for shown in added]
-        self.sweeps = [*(shown for shown in self.sweeps if shown.path not in paths), *added][-_MOST_SWEEPS:]
-        self.trials.start_over(added[-1].results.setup.maximise)
+    def _take_read(self, read: tuple[Shown, Overlays]) -> None:
+        if not self.job.active:  # a file that was still loading at Run must not displace the sweep
+            self._show_sweep(*read)
+
+    def _show_sweep(self, shown: Shown, more: Overlays | None = None) -> None:
+        earlier = self._earlier | (self.shown.as_overlay() if self.shown else {}) | (more or {})
+        earlier.pop(shown.path, None)
+        self.shown, self._earlier = shown, dict(list(earlier.items())[-_MOST_EARLIER:])
+        self.trials.start_over(shown.results.setup.maximise)
         self._redraw()
 
+    def _plotted(self) -> Overlays:
+        """The current sweep comes last."""
+        if self.shown is None:
+            return {}
+        earlier = self._earlier if self.panel.overlay_box.isChecked() else {}
+        return earlier | {self.shown.path: columns_of(self.shown.results)}
+
     def _redraw(self) -> None:
-        if not self.sweeps:  # at once, since the drawing comes later
+        if self.shown is None:  # at once, since the drawing comes later
             self.panel.apply_button.setEnabled(False)
             self.panel.export_button.setEnabled(False)
         self._is_stale = True
@@ -231,17 +246,16 @@ class TunerWorkspace(Workspace):
         if self._summarising.busy or self.dashboard.is_drawing:
             return
         self._is_stale = False
-        sweeps = [shown.results for shown in self.sweeps[0 if self.panel.overlay_box.isChecked() else -1 :]]
-        current = sweeps[-1] if sweeps else None
+        sweeps, current = list(self._plotted().values()), self.shown.results if self.shown else None
         summarise = self.dashboard.prepare(sweeps, self._restored_axes if sweeps else [])
         self._restored_axes = [] if sweeps else self._restored_axes
-        sort = self.trials.prepare(current)
+        sort = self.trials.prepare(sweeps[-1] if sweeps else None)
         self._summarising.submit(lambda: (current, summarise(), sort()))
 
     def _draw(self, prepared: Any) -> None:
         results, drawing, order = prepared
         self.dashboard.draw(drawing)
-        self.trials.draw(results, order)
+        self.trials.draw(None if results is None else columns_of(results), order)
         self.panel.say("Run starts a sweep." if results is None else results.summary())
         self.panel.apply_button.setEnabled(results is not None and results.best is not None)
         self.panel.export_button.setEnabled(results is not None)
@@ -249,7 +263,8 @@ class TunerWorkspace(Workspace):
     # The winner
 
     def _apply(self) -> None:
-        shown = self.sweeps[-1]
+        if (shown := self.shown) is None:
+            return
         results = shown.results
         if shown.plan and (plan := verdict(results, results.progress).best):
             remember_plan(*shown.plan, plan)
@@ -265,7 +280,9 @@ class TunerWorkspace(Workspace):
             log.info("Copied to the clipboard: %s", results.flags())
 
     def _export(self, action: QAction) -> None:
-        name, results = action.data(), self.sweeps[-1].results
+        if self.shown is None:
+            return
+        name, results = action.data(), self.shown.results
         title, suffix = FORMATS[name]
         if path := ask_save_path(self.panel, f"Export: {title}", f"results{suffix}", f"{title} (*{suffix})"):
 
@@ -300,8 +317,7 @@ class TunerWorkspace(Workspace):
         return list(dict.fromkeys([*own, *self._stored_sweeps()]))
 
     def _stored_sweeps(self) -> list[Path]:
-        shown = self.sweeps[0 if self.panel.overlay_box.isChecked() else -1 :]
-        return [sweep.path for sweep in shown if len(sweep.results)]
+        return [path for path, trials in self._plotted().items() if len(trials)]
 
     def save_state(self) -> dict[str, Any]:
         return {
@@ -319,7 +335,8 @@ class TunerWorkspace(Workspace):
     def restore_state(self, state: dict[str, Any]) -> None:
         refuse_newer_state(state, STATE_VERSION, "the tuner")
         self.job.close()
-        self.sweeps = []
+        self._reading.close()
+        self.shown, self._earlier = None, {}
         if "problem" in state:
             self.set_problem(Problem.from_dict(state["problem"]), is_foreign=True)
         if state.get("example"):  # it lies elsewhere in another installation

@@ -67,9 +67,8 @@ class Space:
         return space
 
     @classmethod
-    def listed(cls, parameters: Parameters, configurations: Iterable[Configuration]) -> "Space":
+    def listed(cls, parameters: Parameters, codes: NDArray[np.int32]) -> "Space":
         space = cls(parameters)
-        codes = np.array([space.encode(configuration) for configuration in configurations], dtype=np.int64)
         space._flat = np.unique(codes @ space._strides)
         return space
 
@@ -87,12 +86,9 @@ class Space:
         inside = ((codes >= 0) & (codes < self.shape)).all(axis=-1)
         return np.where(inside & (self._flat[rows] == flat), rows, -1)
 
-    def encode(self, configuration: Configuration) -> list[int]:
-        pairs = zip(self.varying, self._code_of, strict=True)
-        return [code_of.get(configuration.get(name, ""), -1) for name, code_of in pairs]
-
     def row_of(self, configuration: Configuration) -> int | None:
-        row = int(self.rows(self.encode(configuration)))
+        pairs = zip(self.varying, self._code_of, strict=True)
+        row = int(self.rows([code_of.get(configuration.get(name, ""), -1) for name, code_of in pairs]))
         return row if row >= 0 else None
 
     def configuration(self, row: int) -> dict[str, Value]:

@@ -92,7 +92,9 @@ class Arguments:
         if not isinstance(value, str):
             return np.full(count, _as_type(np.asarray(value or 0), argument))
         if limits := _RANDOM.fullmatch(value.strip()):
-            ends = limits.groups() if limits[1] else (0, 1 if dtype.kind == "f" else min(100, count + 1))
+            ends = (
+                limits.groups() if limits[1] else (0, {"f": 1, "b": 2}.get(dtype.kind, min(100, count + 1)))
+            )
             low, high = (Formula(end, self._fixed)(self._fixed) for end in ends)
             seed = zlib.crc32(argument.name.encode()) if argument.seed is None else argument.seed
             numbers = np.random.default_rng(seed).uniform(low, high, count)

@@ -1,6 +1,5 @@
 """Trials of any program."""
 
-import csv
 import fnmatch
 import os
 import re
@@ -91,7 +90,7 @@ class CommandBench(Bench):
             if not chosen:
                 raise InputError(f"no row matches {', '.join(patterns)}.")
             return sum(read_number(cells[place], separator, line) for line, cells in chosen)
-        except (InputError, csv.Error) as error:
+        except InputError as error:
             raise TrialFailure("wrong", f"{table}: {error}") from None
 
 

@@ -205,7 +205,7 @@ def test_tuner(start, folder):
     user.open(folder / "space.csv")
     type_into(user.window.current.panel.form.editor("search.budget").line, "6")
     reopened(user, retype(user, "search.budget", "3"))
-    shown, again = user.run().sweeps[-1].results, user.run_script()["results"]
+    shown, again = user.run().shown.results, user.run_script()["results"]
     assert (len(again), again.best) == (len(shown), shown.best) and len(shown) == 6
 
 

@@ -17,11 +17,11 @@ from femtolab.plugins.tuner import Trial, load_problem, load_results, summaries,
 from femtolab.plugins.tuner.assembly import assemble
 from femtolab.plugins.tuner.finalists import rank
 from femtolab.plugins.tuner.plans import verdict, workload_problem
-from femtolab.plugins.tuner.results import Setup
+from femtolab.plugins.tuner.results import Setup, columns_of
 from femtolab.plugins.tuner.sweeps import Sweep
 from femtolab.plugins.tuner.trials.runner import Subject
 from femtolab.plugins.tuner.trials.worker_device import WorkerDevice
-from tests.plugins.tuner.problems import QUICK, ScriptedWorkload, python_problem, write_bowl
+from tests.plugins.tuner.problems import QUICK, ScriptedWorkload, bowl, python_problem, write_bowl
 from tests.plugins.tuner.trials.test_kernels import VARIANTS, problem_for
 
 
@@ -204,6 +204,7 @@ def test_a_build_lets_go_of_the_lease(device, monkeypatch):
 def test_summaries_match_plain_loops(tmp_path):
     results = tune(load_problem(write_bowl(tmp_path / "bowl.csv")))
     times = {tuple(t.configuration.values()): t.values["time"] for t in results.trials if t.status == "ok"}
+    results = columns_of(results)
     profile = summaries.profile(results, "x")
     assert profile.x.tolist() == list(range(1, 8))
     assert profile.best.tolist() == [min(times[x, y] for y in range(8)) for x in range(1, 8)]
@@ -216,3 +217,16 @@ def test_summaries_match_plain_loops(tmp_path):
         "y",
         pytest.approx(7 * (f - 1) / (7 * (f - 1) + 56)),
     )
+
+
+def test_a_replay_leaves_out_what_a_restriction_cannot_judge(tmp_path):
+    problem = load_problem(write_bowl(tmp_path / "bowl.csv"))
+    results = tune(problem.replace(parameters={"x": [6, 2]}, restrictions=["6 % y == 0"]))
+    found = {tuple(trial.configuration.values()): trial.values["time"] for trial in results}
+    assert found == {(x, y): bowl(x, y) for x in (2, 6) for y in (1, 2, 3, 6)}
+
+
+def test_changing_a_column_leaves_the_results_as_they_were(tmp_path):
+    results = load_results(write_bowl(tmp_path / "bowl.csv"))
+    results.column("time")[:] = 0
+    assert results[-1].values == {"time": bowl(7, 7)}

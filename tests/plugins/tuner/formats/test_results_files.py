@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 
@@ -6,7 +7,9 @@ import pytest
 from femtolab.errors import InputError
 from femtolab.plugins.tuner import Trial, export, load_problem, load_results, tune
 from femtolab.plugins.tuner.formats import detection, t4
+from femtolab.plugins.tuner.formats.json_files import read_json
 from femtolab.plugins.tuner.results import STATUS_TEXT, Ledger, Results, Setup
+from tests.plugins.tuner.problems import write_bowl
 
 CLEAN = "size,mode,time_ms\n8,a,1.5\n16,a,\n16,b,0.25\n"
 CACHE = """{"device_name": "", "kernel_name": "k",
@@ -170,3 +173,40 @@ def test_published_results_open_and_replay(reference_data, name, count, failures
     found = tune(load_problem(path))
     assert (len(found), found.failures) == (count, failures)
     assert found.best_value == pytest.approx(best, rel=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 64])
+def test_json_reads_the_same_wherever_its_pieces_end(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(detection, "_PIECE_BYTES", size)
+    entries = [{"a": 'µ"\n]}', "b": [1e-30, None]}, 12.5e3, {}]
+    document = {"n": -123.25e-7, "results": entries, "cache": {"x": 1, "y": [2]}, "last": {"é": True}}
+    for indent in (None, 2):
+        found = read_json(
+            written(tmp_path, "\ufeff" + json.dumps(document, indent=indent, ensure_ascii=False))
+        )
+        found |= {key: list(found[key]) for key in ("results", "cache")}
+        assert found == document | {"cache": [1, [2]]}
+    with pytest.raises(InputError, match="in line 6"):
+        read_json(written(tmp_path, CACHE.replace('"3":', '"3"')))
+
+
+@pytest.mark.parametrize(
+    ("objective", "best"), [("GFLOP/s", 2), ("bytes_per_second", 2), ("ms/step", 1), ("J/GFLOP", 1)]
+)
+def test_only_rates_are_maximised_in_a_foreign_file(tmp_path, objective, best):
+    cache = {str(n): {"n": n, objective: n} for n in (1, 2)}
+    document = {"tune_params": {"n": [1, 2]}, "objective": objective, "cache": cache}
+    assert load_results(written(tmp_path, json.dumps(document))).best == {"n": best}
+
+
+def test_loaded_trials_leave_nothing_for_the_garbage_collector_to_walk(tmp_path):
+    path = write_bowl(tmp_path / "bowl.csv", side=40)
+    export(load_results(path), tmp_path / "bowl.json")
+    load_results(tmp_path / "bowl.json")
+    gc.disable()
+    try:
+        before = gc.get_count()[0]
+        found = load_results(tmp_path / "bowl.json")
+        assert gc.get_count()[0] - before < len(found) / 4
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 import json
 import logging
+import weakref
 
 import pytest
 from PySide6.QtCore import QPoint, Qt
@@ -12,7 +13,9 @@ from femtolab.gui.workspace import Workspace
 from femtolab.hooks import WorkspaceOffer, hookimpl
 from femtolab.plugin_registry import PluginRegistry
 from femtolab.plugins.tuner import load_problem, load_results, plugin
+from femtolab.plugins.tuner.gui.work import read_sweeps
 from tests.plugins.tuner.problems import QUICK, ScriptedWorkload, write_bowl
+from tests.plugins.tuner.released.test_released import V1
 
 LEFT = Qt.MouseButton.LeftButton
 PATIENCE = 90_000
@@ -64,7 +67,7 @@ def settle(qtbot, window):
         qtbot.waitUntil(lambda: not tuner.job.active or tuner.job.paused, timeout=PATIENCE)
         qtbot.waitUntil(lambda: tuner.trials.model.rowCount() == trials, timeout=PATIENCE)
         qtbot.waitUntil(lambda: not tuner.is_drawing, timeout=PATIENCE)
-        return tuner.sweeps[-1].results
+        return tuner.shown.results
 
     return wait
 
@@ -146,7 +149,7 @@ def test_step_stop_resume_overlay_sort_and_export(qtbot, window, press, settle, 
 
     scope = {}
     exec(tuner.script(), scope)
-    assert scope["results"].best == tuner.sweeps[-1].results.best
+    assert scope["results"].best == tuner.shown.results.best
     tuner.dashboard.axis_box.setCurrentText("y")
     state = json.loads(json.dumps(tuner.save_state()))
     tuner.restore_state({"example": "Example: heat stencil"})
@@ -209,3 +212,33 @@ def test_nothing_can_be_applied_or_exported_before_the_first_drawing(window):
     enabled = fresh.panel.apply_button.isEnabled(), fresh.panel.export_button.isEnabled()
     fresh.close()
     assert enabled == (False, False)
+
+
+def test_earlier_sweeps_keep_only_what_an_overlay_plots(window, settle, tmp_path):
+    window.open_file(write_bowl(tmp_path / "first.csv"))
+    first = weakref.ref(settle(64))
+    window.open_file(write_bowl(tmp_path / "second.csv", side=7))
+    settle(49)
+    assert first() is None
+    assert [(len(trials), len(trials.details)) for trials in window.current._earlier.values()] == [(64, 0)]
+
+
+def test_a_file_that_loads_late_does_not_displace_a_sweep(qtbot, window, press, settle, tmp_path):
+    window.open_file(write_bowl(tmp_path / "bowl.csv"))
+    tuner, loaded = window.current, next(read_sweeps([tmp_path / "bowl.csv"]))
+    press("step")
+    settle(1)
+    tuner._reading.result.emit(loaded)
+    assert len(tuner.shown.results) == 1
+
+
+def test_the_state_of_the_first_release_is_restored(window, settle, monkeypatch):
+    monkeypatch.chdir(V1)
+    tuner, state = window.show_workspace("tuner"), json.loads((V1 / "state.json").read_text())
+    tuner.restore_state(state)
+    assert settle(3).best_value == 8
+    restored, stored = tuner.problem().beside(V1 / "state.json"), load_problem(V1 / "problem.toml")
+    assert restored.values() == stored.values()
+    assert restored.replace(parameters=stored.parameters) == stored
+    assert (tuner.panel.overlay_box.isChecked(), tuner.panel.resume_box.isChecked()) == (True, False)
+    assert (tuner.view.currentWidget(), tuner.dashboard.choices()[0]) == (tuner.dashboard, "block_size_x")

@@ -1,0 +1,61 @@
+"""Files written by the first release, which every later one must open whole."""
+
+from pathlib import Path
+
+from femtolab.plugins.tuner import Finalist, Trial, load_problem, load_results
+
+V1 = Path(__file__).resolve().parent / "v1"
+
+
+def at(size):
+    return {"block_size_x": size, "mode": "a", "reuse": True}
+
+
+def test_a_problem():
+    problem = load_problem(V1 / "problem.toml")
+    target, search, (y, x, k) = problem.target, problem.search, problem.arguments
+    assert (problem.title, target.kind, target.file, target.name) == (
+        "Scale",
+        "opencl",
+        V1 / "scale.cl",
+        "scale",
+    )
+    assert (target.problem_size, target.grid_divisor) == (("N",), ("block_size_x * tile",))
+    assert target.options == ("-cl-mad-enable",)
+    assert list(problem.values().values()) == [(1024,), (8, 16, 32), (1, 2), ("a", "b"), (False, True)]
+    assert problem.default == {"block_size_x": 16, "tile": 1, "mode": "a", "reuse": False}
+    assert (problem.restrictions, problem.metrics) == (("block_size_x * tile <= 32",), {"rate": "N / time"})
+    assert (search.strategy, search.budget, search.seconds, search.fraction) == ("genetic", 9, 30, 0.5)
+    assert (search.objective, search.maximise, search.seed) == ("rate", True, 3)
+    assert (problem.measurement.timeout, problem.measurement.repeats, problem.measurement.workers) == (
+        5,
+        3,
+        2,
+    )
+    assert (problem.check.rtol, problem.check.atol) == (1e-4, 1e-6)
+    assert (y.kind, y.size, y.expected, y.atol) == ("output", "N", "2 * i", 0.5)
+    assert (x.file, k.kind, k.type, k.value) == (f"{V1 / 'x.h5'}::data", "scalar", "int", 2)
+
+
+def test_results():
+    results = load_results(V1 / "results.json")
+    assert results.trials == [
+        Trial(at(16), "ok", {"time": 2, "rate": 4}, (1.5, 2, 2.5), "", 12.5, "2026-01-02 03:04:05+00:00"),
+        Trial(at(8), "ok", {"time": 1, "rate": 8}, (1,), "Abandoned early"),
+        Trial(at(32), "crash", log="It died."),
+    ]
+    assert results.finalists == (Finalist(at(8), 8, 7, 9), Finalist(at(16), 4, 1, 8.5, ties=True))
+    setup = results.setup
+    assert (setup.title, setup.device, setup.strategy) == ("Scale", "Example device", "genetic")
+    assert (setup.kernel, setup.problem_size, setup.work_group) == ("scale", [1024], ["block_size_x"])
+    assert (setup.objective, setup.maximise, setup.identity) == ("rate", True, "0123456789abcdef")
+    assert (results.best, results.speed_up) == (at(8), 2)
+
+
+def test_exports():
+    table, cache = load_results(V1 / "results.csv"), load_results(V1 / "cache.json")
+    for results in (table, cache):
+        assert [trial.configuration for trial in results] == [at(16), at(8), at(32)]
+        assert [trial.values for trial in results] == [{"time": 2, "rate": 4}, {"time": 1, "rate": 8}, {}]
+    assert table[2].status == "crash"
+    assert (cache.best, cache.best_value) == (at(8), 8)  # the rate is still maximised
