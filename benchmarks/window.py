@@ -187,7 +187,8 @@ def headless_rate(settings: Any, seconds: float) -> float:
 
 def measure_live(options: argparse.Namespace) -> None:
     with Window() as window:
-        md = window.md
+        md, rates = window.md, []
+        md.job.result.connect(lambda update: rates.append(update.progress.per_second))
         for cells in options.cells:
             alone = headless_rate(liquid(cells), options.seconds)
             md.form.set_value(liquid(cells))
@@ -195,9 +196,9 @@ def measure_live(options: argparse.Namespace) -> None:
             window.until(lambda: md.job.progress and md.job.progress.done)
             window.wait(1)
             window.drawn.clear()
-            first = md.job.progress.done
+            rates.clear()
             delays = window.wait(options.seconds)
-            rate = (md.job.progress.done - first) / options.seconds
+            rate = statistics.mean(rates)
             assert len(set(window.drawn)) > 1
             print(
                 f"{_pace(4 * cells**3, rate, alone, len(window.drawn) / options.seconds)}; {_delays(delays)}"
@@ -245,24 +246,22 @@ def measure_drawing(options: argparse.Namespace) -> None:
             headless_rate(liquid(cells), options.seconds),
             Job(new_run(liquid(cells), device, None).updates()),
         )
-        marks, pictures, frame = [], [], None
-        while not marks or marks[-1][0] - marks[0][0] < 1 + options.seconds:
+        started, rates, pictures, frame = None, [], 0, None
+        while started is None or time.perf_counter() < started + options.seconds:
             assert not job.finished, job.error
             time.sleep(0.025)
             for update in job.take():
-                marks.append((time.perf_counter(), update.progress.done))
+                started = started or time.perf_counter() + 1  # after a second to warm up
+                counts = time.perf_counter() > started
+                rates += [update.progress.per_second] * counts
                 if update.frame is not frame:
                     frame, subject = update.frame, update.subject
-                    assert (
-                        painter.paint(frame, subject.first, subject.scale, shot).particles >= 0
-                    ).mean() > 0.2
-                    pictures.append(marks[-1][0])
+                    picture = painter.paint(frame, subject.first, subject.scale, shot)
+                    assert (picture.particles >= 0).mean() > 0.2
+                    pictures += counts
         job.cancel()
         job.wait()
-        first = next(mark for mark in marks if mark[0] - marks[0][0] > 1)
-        seconds = marks[-1][0] - first[0]
-        drawn = sum(moment > first[0] for moment in pictures) / seconds
-        print(_pace(4 * cells**3, (marks[-1][1] - first[1]) / seconds, alone, drawn))
+        print(_pace(4 * cells**3, statistics.mean(rates), alone, pictures / options.seconds))
 
 
 def _pace(count: int, rate: float, alone: float, drawn: float) -> str:

@@ -30,6 +30,7 @@ from femtolab.gui.runners import JobRunner, NewestRequest, report
 from femtolab.plugins.md.analysis.accumulator import Analysis, Source
 from femtolab.plugins.md.analysis.result import Result
 from femtolab.plugins.md.frame import Frame
+from femtolab.plugins.md.gui.history import History
 from femtolab.plugins.md.gui.live_run import LiveRun
 from femtolab.plugins.md.gui.probe import Probe, is_of_one_frame
 from femtolab.plugins.md.gui.result_view import ResultView
@@ -47,6 +48,7 @@ class AnalysisPanel(QWidget):
         self._viewer = viewer
         self._run: LiveRun | None = None
         self._subject: Subject | None = None
+        self._history = History(None, {})
         self._settings: dict[str, Analysis] = {}
         self._averages = False
         self._probe: Probe | None = None
@@ -119,8 +121,8 @@ class AnalysisPanel(QWidget):
         name = self.kind_box.currentData()
         return self._settings.get(name) or self._kinds[name]()
 
-    def set_source(self, subject: Subject | None, run: LiveRun | None = None) -> None:
-        self._subject, self._run = subject, run
+    def set_source(self, subject: Subject, history: History, run: LiveRun | None = None) -> None:
+        self._subject, self._history, self._run = subject, history, run
         self._start()
 
     def run_ended(self) -> None:
@@ -196,7 +198,7 @@ class AnalysisPanel(QWidget):
             # A recorded run may hold frames inside its blocks, which correlations in time are best with.
             follows = run and run.path and analysis.reads == "frames" and not is_of_one_frame(analysis)
             if run is not None and not follows:
-                self._probe = Probe(analysis, device, _source_of(run, subject))
+                self._probe = Probe(analysis, device, _source_of(subject))
             elif run is not None or subject.trajectory is not None:
                 if run is not None:
                     analysis = self._from_now(analysis, subject)
@@ -227,7 +229,7 @@ class AnalysisPanel(QWidget):
         wanted = shown.frame, self.analysis
         if wanted != self._analysed and not (is_passing and time.monotonic() < self._due):
             self._analysed = wanted
-            self.single.submit(partial(_of_frame, *wanted, shown.subject, self._viewer.device))
+            self.single.submit(partial(_of_frame, *wanted, shown.subject, self._history, self._viewer.device))
 
     def _take_single(self, answer: tuple[Analysis, Result | str, float]) -> None:
         analysis, outcome, seconds = answer
@@ -261,17 +263,19 @@ class AnalysisPanel(QWidget):
             result.save_csv(path)
 
 
-def _source_of(run: LiveRun, subject: Subject) -> Source:
-    return Source(None, subject.units, run.settings.to_dict(), len(subject.first))
+def _source_of(subject: Subject) -> Source:
+    settings = subject.settings.to_dict() if subject.settings else None
+    return Source(None, subject.units, settings, len(subject.first))
 
 
 def _of_frame(
-    frame: Frame, analysis: Analysis, subject: Subject, device: Device
+    frame: Frame, analysis: Analysis, subject: Subject, history: History, device: Device
 ) -> tuple[Analysis, Result | str, float]:
     started = time.perf_counter()
     try:
-        accumulator = analysis.start(device, Source(units=subject.units))
+        accumulator = analysis.start(device, _source_of(subject))
         accumulator.add(frame)
+        accumulator.add_scalars(np.array([frame.step]), None, history.near(frame.step, analysis.uses))
         return analysis, accumulator.result(), time.perf_counter() - started
     except InputError as error:
         return analysis, str(error), 0.0

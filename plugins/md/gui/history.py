@@ -1,6 +1,6 @@
 """Observables against time, in bounded memory. One thread appends while another reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,6 +47,11 @@ class History:
         if name not in self.series:
             self.series = {**self.series, name: Series()}  # a reader may be going through the old one
         self.series[name].append(steps, times, values)
+
+    def near(self, step: int, names: Iterable[str]) -> dict[str, Reals]:
+        """One row: the value of each known name at the nearest step that has one."""
+        known = {name: self.series[name].points for name in names if name in self.series}
+        return {name: p[2, [np.abs(p[0] - step).argmin()]] for name, p in known.items() if p.size}
 
 
 def history_of_run(settings: RunSettings, particles: int | None = None) -> History:

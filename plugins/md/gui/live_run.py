@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from femtolab.compute import Device
 from femtolab.jobs import Progress
@@ -23,9 +23,16 @@ if TYPE_CHECKING:
     from femtolab.plugins.md.reports import Burst
     from femtolab.plugins.md.simulation import Simulation
 
-_BURST_SECONDS = 0.03
-# The part of the run's time that snapshots may take, and the seconds between them at the least.
-_ON_GPU, _ON_CPU = (0.04, 0.05), (0.15, 0.02)
+
+class _Pace(NamedTuple):
+    burst_seconds: float
+    snapshot_share: float  #: the most of the run's time that snapshots may take
+    snapshot_seconds: float  #: between them, at the least
+
+
+# A GPU's run is worth more than a smooth view. A CPU's is mostly there to be watched.
+_ON_GPU, _ON_CPU = _Pace(0.05, 0.03, 0.04), _Pace(0.02, 0.2, 0.015)
+_SLOW_BURST_SECONDS = 0.03
 _SLOW_STEPS_PER_SECOND = 150
 _SLOW_DOUBLING_SECONDS = 1.5
 _SLOW_SECONDS = 12
@@ -58,8 +65,8 @@ class LiveRun:
         self.temperature: float | Schedule | None = None
         self.probe: Probe | None = None
         self.slow_start = False
-        #: Whether the view could use a frame now, and whether the run is about to pause.
-        self.wants_frame: Callable[[], bool] = lambda: True
+        #: Whether the view is on the screen, and whether the run is about to pause.
+        self.is_watched: Callable[[], bool] = lambda: True
         self.is_pausing: Callable[[], bool] = lambda: False
         self._repeat_with_frame = False
 
@@ -85,21 +92,21 @@ class LiveRun:
 
     def _follow(self, simulation: Simulation, update: Update) -> Iterator[Update]:
         applied, due, meter = None, 0.0, _RateMeter(simulation.step)
-        share, interval = _ON_GPU if simulation.device.is_gpu else _ON_CPU
-        with closing(self._bursts(simulation)) as bursts:
+        pace = _ON_GPU if simulation.device.is_gpu else _ON_CPU
+        with closing(self._bursts(simulation, pace.burst_seconds)) as bursts:
             for burst in bursts:
                 scalars, probe, started = burst.scalars, self.probe, time.perf_counter()
                 for name, values in scalars.values.items() if len(scalars) else ():
                     self.history.add(name, scalars.steps, scalars.times, values)
                 is_last = burst.progress.done == burst.progress.total or self.is_pausing()
-                is_due = started >= due and (probe is not None or self.wants_frame())
+                is_due = started >= due and (probe is not None or self.is_watched())
                 for_probe = burst.ends_block and probe is not None and probe.needs_every_block
                 frame = simulation.snapshot() if is_last or is_due or for_probe else None
                 if probe is not None:
                     probe.feed(scalars, frame, burst.ends_block, is_last)
                 if is_due:
                     cost = time.perf_counter() - started
-                    due = started + max(cost / share, interval)
+                    due = started + max(cost / pace.snapshot_share, pace.snapshot_seconds)
                 progress = replace(burst.progress, per_second=meter.rate(simulation.step))
                 newest = update.frame if frame is None else frame
                 update = Update(update.subject, newest, progress, burst.ends_block)
@@ -113,7 +120,7 @@ class LiveRun:
                     if simulation.temperature is not None:  # a stage may have no thermostat
                         simulation.temperature = temperature
 
-    def _bursts(self, simulation: Simulation) -> Generator[Burst, None, None]:
+    def _bursts(self, simulation: Simulation, usual_seconds: float) -> Generator[Burst, None, None]:
         """A slow start gathers speed. How a run is cut up changes no result."""
         shown_seconds, seconds = 0.0, 0.0
         while self.slow_start and shown_seconds < _SLOW_SECONDS:
@@ -124,11 +131,11 @@ class LiveRun:
                 return
             steps, elapsed = simulation.step - first, time.perf_counter() - started
             pace = _SLOW_STEPS_PER_SECOND * 2 ** (shown_seconds / _SLOW_DOUBLING_SECONDS)
-            shown_seconds += max(steps / pace, min(elapsed, 2 * _BURST_SECONDS))
-            seconds = _BURST_SECONDS * min(pace * elapsed / steps, 1)
+            shown_seconds += max(steps / pace, min(elapsed, 2 * _SLOW_BURST_SECONDS))
+            seconds = _SLOW_BURST_SECONDS * min(pace * elapsed / steps, 1)
             yield burst
-            time.sleep(min(max(started + steps / pace - time.perf_counter(), 0), 2 * _BURST_SECONDS))
-        yield from simulation.run_bursts(_BURST_SECONDS)
+            time.sleep(min(max(started + steps / pace - time.perf_counter(), 0), 2 * _SLOW_BURST_SECONDS))
+        yield from simulation.run_bursts(usual_seconds)
 
 
 def new_run(settings: RunSettings, device: Device, path: Path | None, may_replace: bool = False) -> LiveRun:

@@ -51,10 +51,5 @@ class NotedPlot(LivePlot):
         self.legend.setVisible(rows > 0)
         self.plotItem.layout.setContentsMargins(2, 8 + rows * (self.fontMetrics().height() + 1), 12, 2)
 
-    def relabel(self, x_label: str, y_label: str) -> None:
-        """Cheap when nothing has changed."""
-        if (x_label, y_label) != self.labels:
-            self.set_labels(x_label, y_label)
-
     def add_corner_button(self, button: QWidget) -> None:
         self._above.addWidget(button, 0, 0, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignBottom)

@@ -40,7 +40,7 @@ class PotentialPlot(NotedPlot):
             self.set_note(drawing)
             return
         units, distances, curves = UNITS[drawing[0]], drawing[1], drawing[2]
-        self.relabel(labelled("Distance", units.label("σ")), labelled("Pair energy", units.label("ε")))
+        self.set_labels(labelled("Distance", units.label("σ")), labelled("Pair energy", units.label("ε")))
         for name, energies in curves.items():
             self.set_curve(name, distances, energies)
         self.set_note("")

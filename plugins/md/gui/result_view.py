@@ -76,7 +76,7 @@ class ResultView(QWidget):
         labels = labelled(x.label, x.unit), labelled(wanted.label, curves[0].unit if curves else "")
         if labels != self.plot.labels or list(self.plot.curves) != [curve.label for curve in curves]:
             self.plot.clear_curves()
-            self.plot.relabel(*labels)
+            self.plot.set_labels(*labels)
             self.plot.setLogMode(wanted.log_x, wanted.log_y)
             self.plot.enableAutoRange()
         for curve in curves:

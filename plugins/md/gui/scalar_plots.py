@@ -55,7 +55,7 @@ class ScalarPlot(NotedPlot):
             title = "Energy / N"
         unit = history.units.get("potential_energy" if self.observable == "energy" else self.observable)
         x_label = labelled("Time", history.units.get("time")) if self.uses_time else "Step"
-        self.relabel(x_label, labelled(title, unit))
+        self.set_labels(x_label, labelled(title, unit))
         if list(self.curves) != list(curves):
             self.clear_curves()
         for index, (name, points) in enumerate(curves.items()):

@@ -25,6 +25,7 @@ class Subject:
     #: By quantity: length, time, velocity, force, mass, energy.
     units: Mapping[str, str] = field(default_factory=dict)
     trajectory: "Trajectory | None" = None
+    settings: RunSettings | None = None  #: of a femtolab run
 
     def is_like(self, other: "Subject") -> bool:
         """Whether they may well be the same particles."""
@@ -54,7 +55,7 @@ def subject_of_run(first: Frame, settings: RunSettings, trajectory: "Trajectory 
     fits = sigma.shape in ((), (count, count))
     diameters = np.broadcast_to(sigma, (count, count)).diagonal() if fits else None
     units = {name: UNITS[settings.run.units].label(unit) for name, unit in _REDUCED_UNITS.items()}
-    return Subject(first, Scale.of(first, diameters), units, trajectory)
+    return Subject(first, Scale.of(first, diameters), units, trajectory, settings)
 
 
 def _as_text(numbers: np.ndarray) -> Iterator[str]:

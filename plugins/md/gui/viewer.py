@@ -94,7 +94,8 @@ class Viewer(QWidget):
         self.selected: int | None = None
         self._wanted: Frame | int = 0
         self._afresh = False
-        self._on_screen = self._just_restored = False
+        self.is_on_screen = False  #: any thread may ask
+        self._just_restored = False
         self.canvas = ParticleView()
         self.levels = LevelsControl(LevelSettings())
         self.timeline = Timeline()
@@ -191,17 +192,12 @@ class Viewer(QWidget):
             draw = partial(self._easel.draw, self.device, self.subject, self._wanted, self.shot())
             self.requests.submit(lambda: draw(self._take_afresh()))
 
-    @property
-    def is_ready(self) -> bool:
-        """Whether a new frame would be drawn at once. Any thread may ask."""
-        return self._on_screen and not self.requests.busy
-
     def showEvent(self, event: QShowEvent) -> None:
-        self._on_screen = True
+        self.is_on_screen = True
         self.redraw()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self._on_screen = False
+        self.is_on_screen = False
 
     def save_state(self) -> dict[str, Any]:
         return {

@@ -131,7 +131,6 @@ class Dynamics(Workspace):
             return
         self._forget_file()
         self.view.set_subject(loaded.subject)
-        self.analysis.set_source(loaded.subject)
         if isinstance(loaded, Preview):
             self._preview, self._type_names = loaded, loaded.configuration.type_names
             self.scalars.set_history(history_of_run(self._settings, len(loaded.configuration)), "Press Run")
@@ -141,6 +140,7 @@ class Dynamics(Workspace):
             self.scalars.set_history(loaded.history)
             self.card.show_file(loaded)
             self._watcher.start(loaded.watch())
+        self.analysis.set_source(loaded.subject, self.scalars.history)
 
     # Live runs
 
@@ -165,7 +165,7 @@ class Dynamics(Workspace):
     def _begin(self, run: LiveRun) -> Iterable[Update]:
         self._awaited = self._opening = None
         self.run, self._settings = run, run.settings
-        run.wants_frame = lambda: self.view.is_ready
+        run.is_watched = lambda: self.view.is_on_screen
         run.is_pausing = lambda: self.job.paused
         has_thermostat = hasattr(run.settings.integrator, "temperature")
         self.form.lock(True, except_for=(_TEMPERATURE,) * has_thermostat)
@@ -185,7 +185,7 @@ class Dynamics(Workspace):
                 self.controls.record_to(self.run.path)  # now it is no longer to be replaced
             self.view.set_subject(result.subject, result.frame)
             self.scalars.set_history(self.run.history)
-            self.analysis.set_source(result.subject, self.run)
+            self.analysis.set_source(result.subject, self.run.history, self.run)
         self.view.show_frame(result.frame)
         self.scalars.refresh()
 

@@ -66,8 +66,12 @@ class Renderer:
         for name in ("depths", "owners", "lit", "pixels"):
             self._reserve(name, 4 * stride * height)
         reach = max(scene.typical_radius * projection.pixels_per_length, 2.5)
+        self._upload_scene(scene)
+        self._upload(view=view)
+        edges = _edge_arguments(scene, projection, view[3], canvas, background)
+        # A run waits for as long as this is held, so it covers the kernels and not the copies.
         with self.device.lease.shared():
-            self._project(scene, view)
+            self._project(scene)
             self._rasterise(scene, canvas, reach)
             group = (1 if self._bands else _GROUP, 1)
             grid = (1 if self._bands else _round_up(width, _GROUP), height)
@@ -76,12 +80,14 @@ class Renderer:
                 "colours", "depths", "owners", np.float32(reach), _packed(background), "lit",
             )  # fmt: skip
             self._launch("finish", grid, group, *canvas, "lit", "pixels")
-            self._draw_outline(scene, projection, view[3], canvas, background)
-            cl.enqueue_copy(self._queue, particles, self._buffers["owners"])
-            cl.enqueue_copy(self._queue, pixels, self._buffers["pixels"])
+            for edge in edges:  # one launch each, since edges share the pixels at their corners
+                self._each("draw_edge", max(size), *canvas, *edge, "depths", "pixels")
+            self._queue.finish()
+        cl.enqueue_copy(self._queue, particles, self._buffers["owners"])
+        cl.enqueue_copy(self._queue, pixels, self._buffers["pixels"])
         return Picture(pixels[:, :width], particles[:, :width])
 
-    def _project(self, scene: Scene, view: NDArray[np.float32]) -> None:
+    def _upload_scene(self, scene: Scene) -> None:
         particles, halves = len(scene.positions), scene.bonds.size
         if scene is not self._uploaded:
             self._uploaded = None
@@ -91,7 +97,9 @@ class Renderer:
             self._reserve("shapes", 16 * (particles + halves))
             self._reserve("tips", 16 * halves)
             self._uploaded = scene
-        self._upload(view=view)
+
+    def _project(self, scene: Scene) -> None:
+        particles, halves = len(scene.positions), scene.bonds.size
         self._each(
             "project_particles", particles, np.int32(particles), "positions", "radii", "view", "shapes"
         )
@@ -112,24 +120,6 @@ class Renderer:
         lanes = int(np.clip(reach**2 / 2, 1, max(min(1024, 2**26 // max(count, 1)), 1)))
         for depths_known in (0, 1):
             self._each("rasterise", count * lanes, *arguments, np.int32(lanes), np.int32(depths_known))
-
-    def _draw_outline(
-        self,
-        scene: Scene,
-        projection: Projection,
-        lens: NDArray[np.float32],
-        canvas: tuple[np.int32, ...],
-        background: Colour,
-    ) -> None:
-        ends = np.zeros((len(scene.outline), 2, 4), np.float32)
-        ends[..., :3] = projection.project(scene.outline.reshape(-1, 3)).reshape(-1, 2, 3)
-        colour = _packed((110, 116, 125) if sum(background) > 384 else (165, 171, 180))
-        thickness = np.float32(max(1.2, min(canvas[:2]) / 450))
-        for start, end in ends:  # one launch each, since edges share the pixels at their corners
-            self._each(
-                "draw_edge", int(max(canvas[:2])), *canvas, start, end, lens, thickness, colour,
-                "depths", "pixels",
-            )  # fmt: skip
 
     def _each(self, kernel: str, count: int, *arguments: Any) -> None:
         if count:
@@ -154,6 +144,20 @@ class Renderer:
         if name in self._buffers and size <= self._buffers[name].size <= 4 * size:
             return
         self._buffers[name] = allocate(self.device, size, "Draw a smaller picture.")
+
+
+def _edge_arguments(
+    scene: Scene,
+    projection: Projection,
+    lens: NDArray[np.float32],
+    canvas: tuple[np.int32, ...],
+    background: Colour,
+) -> list[tuple[Any, ...]]:
+    ends = np.zeros((len(scene.outline), 2, 4), np.float32)
+    ends[..., :3] = projection.project(scene.outline.reshape(-1, 3)).reshape(-1, 2, 3)
+    colour = _packed((110, 116, 125) if sum(background) > 384 else (165, 171, 180))
+    thickness = np.float32(max(1.2, min(canvas[:2]) / 450))
+    return [(start, end, lens, thickness, colour) for start, end in ends]
 
 
 def _view_rows(scene: Scene, projection: Projection) -> NDArray[np.float32]:

@@ -141,7 +141,7 @@ class MeansView(QWidget):
 
     def _draw(self, drawing: _Drawing) -> None:
         _fill(self.quantity_box, drawing.quantities, drawing.quantity)
-        self.plot.relabel(*drawing.labels)
+        self.plot.set_labels(*drawing.labels)
         self.plot.show_curves(
             drawing.curves, "" if drawing.curves else "Each point of a running sweep appears here as it ends."
         )

@@ -167,6 +167,21 @@ def test_analyses_follow_a_live_run_and_one_that_cannot_leaves_it_running(user):
     assert user.md.job.active and not user.banner
 
 
+def test_the_profile_of_one_frame_shows_the_flow_of_a_sheared_run(user):
+    panel = user.md.analysis
+    choose(user.md.panel.preset_box, "Shear flow")
+    user.type(run__timeblocks=1, run__steps_per_timeblock=32)
+    user.analyse("Density and velocity profiles")
+    user.press("Run")
+    user.finish_job()
+
+    def slope():
+        result = panel.view.result
+        return result and np.polyfit(result.column("y").values, result.column("velocity_x").values, 1)[0]
+
+    user.until(lambda: slope() == pytest.approx(0.05, abs=0.005))
+
+
 def test_restart_forgets_the_past_of_a_recorded_run_and_a_mixed_result_says_so(user, tmp_path, monkeypatch):
     panel = user.md.analysis
     user.shrink(blocks=10**6, steps=20)
