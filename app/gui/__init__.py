@@ -1,3 +1,3 @@
 """The main window and the widgets that plugins share."""
 
-import PySide6.QtWidgets  # noqa: F401  (pyqtgraph and superqt use whichever Qt is already imported)
+import PySide6.QtWidgets  # noqa: F401  (pyqtgraph uses whichever Qt is already imported)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def run(
     run_file: Annotated[Path, typer.Argument(metavar="RUN.toml", help="The run file.")],
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The H5MD file. Without it the run stays in memory.")
+        Path | None, typer.Option("--output", "-o", help="The H5MD file. Without it only the means are kept.")
     ] = None,
     device: DeviceOption = None,
     force: ForceOption = False,
@@ -32,9 +32,7 @@ def run(
     settings = RunSettings.from_toml(run_file)
     if output is not None:
         check_output(output, force, run_file, *settings.input_files())
-    with Simulation.from_settings(
-        settings, device=device, output=output or "memory", force=force
-    ) as simulation:
+    with Simulation.from_settings(settings, device=device, output=output, force=force) as simulation:
         if tune:
             simulation.autotune()
         _drive(simulation, output, as_json)
