@@ -1,7 +1,7 @@
 """What an interaction, an integrator or a runtime action contributes to the step kernel."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,7 @@ class Piece:
 
     name: str
     source: str
+    _: KW_ONLY
     #: Numbers that can change without a new build. A `Schedule` is followed step by step.
     values: Mapping[str, float | Schedule] = field(default_factory=dict)
     #: Numbers that `before_move` and `after_move` change, with their starting values. A restart holds them.

@@ -38,7 +38,9 @@ class Brownian(Overdamped, title="Brownian"):
 
     def piece(self, system: System) -> Piece:
         source = read_source(__file__, "brownian.cl")
-        return Piece(self.kind, source, self._values(system), conserves_momentum=False, uses_random=True)
+        return Piece(
+            self.kind, source, values=self._values(system), conserves_momentum=False, uses_random=True
+        )
 
 
 class ActiveOU(Overdamped, title="Active (Ornstein-Uhlenbeck)"):
@@ -70,7 +72,7 @@ class ActiveOU(Overdamped, title="Active (Ornstein-Uhlenbeck)"):
         return Piece(
             self.kind,
             read_source(__file__, "active.cl"),
-            self._values(system) | {"speed": speed, "loss": loss, "renewal": noise**0.5},
+            values=self._values(system) | {"speed": speed, "loss": loss, "renewal": noise**0.5},
             observe=observe,
             memory=memory,
             conserves_momentum=False,
