@@ -1,14 +1,13 @@
 """Telling the kinds of file apart by their content. The window calls this on any file, so it stays light."""
 
 import codecs
-import gzip
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from femtolab.errors import InputError
+from femtolab.packed import read_unpacked
 
 MAX_FILE_BYTES = 512 * 2**20
 _PIECE_BYTES = 2**18
@@ -26,7 +25,7 @@ _SIGNS: dict[Kind, str] = {
 
 
 def kind_of(path: Path) -> Kind | None:
-    start = _read(path, 2**16)
+    start = read_unpacked(path, 2**16)
     if b"\0" in start:
         return None
     text = start.decode("utf-8-sig", errors="replace")
@@ -35,7 +34,7 @@ def kind_of(path: Path) -> Kind | None:
 
 def read_pieces(path: Path) -> Iterator[str]:
     """The text of a file, gzipped or not. Decoded at once, a large one would stall the window."""
-    content = _read(path, MAX_FILE_BYTES + 1)
+    content = read_unpacked(path, MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} holds over {MAX_FILE_BYTES >> 20} MiB, which is the limit.")
     try:
@@ -43,11 +42,3 @@ def read_pieces(path: Path) -> Iterator[str]:
         yield from codecs.iterdecode((content[start : start + _PIECE_BYTES] for start in starts), "utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _read(path: Path, limit: int) -> bytes:
-    with path.open("rb") as file:
-        try:
-            return (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(limit)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{path} is a damaged gzip file: {error}") from None
