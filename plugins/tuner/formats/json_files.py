@@ -1,11 +1,11 @@
 """JSON as tuners leave it: perhaps unclosed, perhaps cut off in its last line."""
 
-import io
 import itertools
 import json
 import logging
 import math
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,26 +20,29 @@ log = logging.getLogger(__name__)
 _MILLISECONDS = {"s": 1e3, "seconds": 1e3, "ms": 1, "milliseconds": 1, "miliseconds": 1}
 _MILLISECONDS |= {"us": 1e-3, "µs": 1e-3, "microseconds": 1e-3, "ns": 1e-6, "nanoseconds": 1e-6}
 _ENTRIES = ("results", "cache", "Results")
+_BATCH_BYTES = 2**15
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder()
 _RATE = re.compile(r"(?i)(/ ?|per[_ ])(s|sec|second|w|watt|j|joule)\b|^[^/]*flop")
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The results, under whichever key a tuner keeps them, are an iterator that parses one at a time.
+    """The results, under whichever key a tuner keeps them, are an iterator that parses a few at a time.
 
     `json.load` would hold the interpreter, and so the window, for as long as a large file takes.
     """
     cursor, document = _Cursor(read_pieces(path)), dict[str, Any]()
     if cursor.peek() != "{":
         raise InputError(f"{path} does not hold a JSON object.")
-    entries = None
+    entries: deque[bytearray] | None = None
     try:
         for key in cursor.members():
             if key in _ENTRIES and cursor.peek() in ("{", "["):
-                document[key] = _parsed(entries := io.BytesIO())
+                document[key] = _parsed(entries := deque([bytearray()]))
                 for _ in cursor.members():
-                    entries.write(cursor.take().replace("\n", " ").encode() + b"\n")
+                    if len(entries[-1]) > _BATCH_BYTES:
+                        entries.append(bytearray())
+                    entries[-1] += f"{cursor.take()},".encode()
             else:
                 document[key] = json.loads(cursor.take())
         if cursor.peek():
@@ -59,10 +62,9 @@ def read_json(path: Path) -> dict[str, Any]:
     return document
 
 
-def _parsed(lines: io.BytesIO) -> Iterator[Any]:
-    with lines:
-        lines.seek(0)
-        yield from (_DECODER.raw_decode(line.decode())[0] for line in lines)
+def _parsed(batches: deque[bytearray]) -> Iterator[Any]:
+    while batches:
+        yield from json.loads(f"[{batches.popleft()[:-1].decode()}]")
 
 
 class _Cursor:

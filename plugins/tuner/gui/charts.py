@@ -29,6 +29,9 @@ class _Plot(LivePlot):
     def __init__(self, x_label: str, y_label: str, legend: bool = True) -> None:
         super().__init__(x_label, y_label, legend)
         self._ticks: dict[str, Ticks | None] = {}
+        for side in ("bottom", "left"):  # minor ticks and their grid lines would double the cost of a repaint
+            self.getAxis(side).setStyle(maxTickLevel=0)
+            self.getAxis(side).setTickDensity(1.5)
 
     def set_ticks(self, side: str, ticks: Ticks | None) -> None:
         if ticks != self._ticks.get(side):  # laying out an axis again is most of a repaint

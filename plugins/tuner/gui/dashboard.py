@@ -59,7 +59,7 @@ class Dashboard(QWidget):
         # One plot at each turn, so that input never waits for all four to be painted.
         self._waiting: list[Callable[[], None]] = []
         self._unpainted: list[QWidget] = []
-        self._timer = QTimer(self, interval=30)
+        self._timer = QTimer(self, interval=50, singleShot=True)
         self._timer.timeout.connect(self._draw_next)
 
     @property
@@ -97,12 +97,12 @@ class Dashboard(QWidget):
         self._timer.start()
 
     def _draw_next(self) -> None:
+        if self.is_drawing:
+            self._timer.start()
         if self._unpainted:
             self._unpainted.pop(0).setUpdatesEnabled(True)
         elif self._waiting:
             self._waiting.pop(0)()
-        else:
-            self._timer.stop()
 
 
 def _offer(box: ComboBox, names: list[str], preferred: int) -> None:

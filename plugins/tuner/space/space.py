@@ -69,7 +69,8 @@ class Space:
     @classmethod
     def listed(cls, parameters: Parameters, codes: NDArray[np.int32]) -> "Space":
         space = cls(parameters)
-        space._flat = np.unique(codes @ space._strides)
+        # With the counts NumPy sorts, which unlike its hashing lets go of the interpreter.
+        space._flat = np.unique(codes @ space._strides, return_counts=True)[0]
         return space
 
     def __len__(self) -> int:
