@@ -1,6 +1,5 @@
 """Starting and ending the Qt application."""
 
-import gc
 import logging
 import os
 import signal
@@ -16,6 +15,7 @@ from PySide6.QtWidgets import QApplication
 from femtolab.compute import Device, find_device, list_devices
 from femtolab.errors import FemtolabError
 from femtolab.gui.main_window import MainWindow
+from femtolab.gui.memory import Collector, use_one_heap
 from femtolab.gui.runners import report
 from femtolab.plugin_registry import PluginRegistry
 from femtolab.session import Session, last_session_path
@@ -33,6 +33,7 @@ def run_window(registry: PluginRegistry, files: Sequence[Path], device_choice: s
     display_variables = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform == "linux" and not any(os.environ.get(name) for name in display_variables):
         raise FemtolabError(f"No display was found. {_NO_DISPLAY}")
+    use_one_heap()
     session = _last_session()
     device = _choose_device(device_choice, session)
     qInstallMessageHandler(_explain_fatal)
@@ -51,24 +52,13 @@ def run_window(registry: PluginRegistry, files: Sequence[Path], device_choice: s
         window.open_file(file)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: QTimer.singleShot(0, window.close))
-    # A widget that a worker thread collects crashes Qt, so only this timer collects. It also lets
-    # Python see signals while Qt is idle.
-    gc.freeze()
-    gc.disable()
-    collector = QTimer(application, interval=250)
-    collector.timeout.connect(_collect_garbage)
-    collector.start()
+    Collector(application)
     status = application.exec()
     if any(thread.name.startswith("femtolab") for thread in threading.enumerate()):
         # A build outlasts the wait at closing, and crashes if its compiler is unloaded under it.
         sys.stdout.flush()
         os._exit(status)
     return status
-
-
-def _collect_garbage() -> None:
-    due = [count > limit for count, limit in zip(gc.get_count(), gc.get_threshold(), strict=True)]
-    gc.collect(max((generation for generation, is_due in enumerate(due) if is_due), default=0))
 
 
 def _last_session() -> Session | None:
