@@ -1,17 +1,15 @@
-"""What every command shares: its options, progress bar, JSON output and care for existing files."""
+"""What every command shares: its options, progress bar and JSON output."""
 
 import json
 import math
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
-from femtolab.errors import InputError
 from femtolab.jobs import progress_of
 
-__all__ = ["DeviceOption", "ForceOption", "JsonOption", "check_output", "print_json", "with_progress"]
+__all__ = ["DeviceOption", "ForceOption", "JsonOption", "print_json", "with_progress"]
 
 T = TypeVar("T")
 
@@ -37,18 +35,6 @@ def _finite(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def check_output(path: Path, force: bool, *inputs: Path, advice: str = "Add --force to replace it.") -> None:
-    """Refuse, before any work, an output that cannot be written or would destroy something."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-    if not path.parent.is_dir():
-        raise InputError(f"The folder {path.parent} does not exist.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is also the input. Give another name for the output.")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists. {advice}")
 
 
 def with_progress(results: Iterable[T], title: str) -> Iterator[T]:

@@ -1,4 +1,4 @@
-"""Where femtolab keeps its own files. `FEMTOLAB_HOME` moves all of them under one folder."""
+"""Where femtolab keeps its own files, which `FEMTOLAB_HOME` moves, and care in writing any file."""
 
 import os
 import uuid
@@ -8,7 +8,9 @@ from pathlib import Path
 
 import platformdirs
 
-__all__ = ["cache_folder", "data_folder", "replacing"]
+from femtolab.errors import InputError
+
+__all__ = ["cache_folder", "check_output", "data_folder", "replacing"]
 
 
 def cache_folder(name: str) -> Path:
@@ -26,6 +28,18 @@ def _folder(kind: str, default: Path, name: str) -> Path:
     folder = (Path(home) / kind if home else default) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def check_output(path: Path, force: bool, *inputs: Path, advice: str = "Add --force to replace it.") -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy something."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is also the input. Give another name for the output.")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. {advice}")
 
 
 @contextmanager

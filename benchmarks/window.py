@@ -18,16 +18,18 @@ from pathlib import Path
 from typing import Any
 
 from femtolab.folders import cache_folder
+from femtolab.session import last_session_path
 
 FIRST_PICTURE = """
-import os
+import gc
+gc.disable()  # as `main` does before it imports this
 from femtolab.gui.main_window import MainWindow
 
 def show(window, show=MainWindow.show):
     show(window)
     window.repaint()
     print("window", flush=True)
-    window.current.view.drawn.connect(lambda shown: (print(len(shown.frame), flush=True), os._exit(0)))
+    window.current.view.drawn.connect(lambda shown: (print(len(shown.frame), flush=True), window.close()))
 
 MainWindow.show = show
 from femtolab.cli import main
@@ -49,7 +51,7 @@ def liquid(cells: int) -> Any:
 
 def measure_start(options: argparse.Namespace) -> None:
     times = []
-    for _ in range(4):  # the first warms the caches
+    for _ in range(6):  # the first warms the caches, and leaves a session for the others
         started = time.perf_counter()
         with subprocess.Popen(
             [sys.executable, "-c", FIRST_PICTURE], stdout=subprocess.PIPE, text=True
@@ -58,6 +60,7 @@ def measure_start(options: argparse.Namespace) -> None:
         assert [line.strip() for line, _ in marks] == ["window", "2048"], marks
         times.append([seconds for _, seconds in marks])
     window, crystal = (statistics.median(column) for column in zip(*times[1:], strict=True))
+    last_session_path().unlink()
     print(f"Warm start: the window after {window:.2f} s, its crystal after {crystal:.2f} s")
 
 
@@ -65,19 +68,19 @@ class Window:
     """The real main window, with the application's settings for threads and garbage."""
 
     def __enter__(self) -> "Window":
-        import gc
-
         from PySide6.QtWidgets import QApplication
 
         from femtolab.compute import find_device
         from femtolab.gui.main_window import MainWindow
+        from femtolab.gui.memory import Collector, use_one_heap
         from femtolab.plugin_registry import PluginRegistry
 
         self.application = QApplication.instance() or QApplication([])
         self.application.setStyle("Fusion")
         sys.setswitchinterval(0.001)
-        gc.disable()
+        use_one_heap()
         self.main = MainWindow(PluginRegistry(), find_device())
+        Collector(self.main)
         self.main.show()
         self.md = self.main.show_workspace("md")
         self.drawn: list[Any] = []

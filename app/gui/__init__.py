@@ -1,3 +1,5 @@
 """The main window and the widgets that plugins share."""
 
-import PySide6.QtWidgets  # noqa: F401  (pyqtgraph uses whichever Qt is already imported)
+from femtolab.gui.qt_binding import import_pyqtgraph
+
+import_pyqtgraph()

@@ -2,6 +2,7 @@
 
 import html
 import itertools
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,9 @@ from femtolab.gui.levels_bar import ticks
 from femtolab.tables import write_csv
 
 __all__ = ["LivePlot", "ask_save_path"]
+
+# Symbols with no finite place draw nothing, which is right and needs no warning.
+warnings.filterwarnings("ignore", "All-NaN slice", RuntimeWarning, "pyqtgraph")
 
 _LONG_CURVE = 5000
 _LABEL_PIXELS = 50

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from femtolab.console import DeviceOption, ForceOption, JsonOption, check_output, print_json, with_progress
+from femtolab.console import DeviceOption, ForceOption, JsonOption, print_json, with_progress
+from femtolab.folders import check_output
 from femtolab.jobs import finish
 
 if TYPE_CHECKING:

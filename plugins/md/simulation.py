@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from femtolab.compute import Device, find_device
 from femtolab.compute.workloads import Tuning, Workload, autotune
-from femtolab.console import check_output
 from femtolab.errors import InputError
+from femtolab.folders import check_output
 from femtolab.jobs import Progress
 from femtolab.plugins.md.actions.base import RuntimeAction
 from femtolab.plugins.md.configuration import Configuration

@@ -9,16 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from femtolab.console import (
-    DeviceOption,
-    ForceOption,
-    JsonOption,
-    SchedulerOption,
-    check_output,
-    print_json,
-    with_progress,
-)
+from femtolab.console import DeviceOption, ForceOption, JsonOption, SchedulerOption, print_json, with_progress
 from femtolab.errors import FemtolabError, InputError
+from femtolab.folders import check_output
 from femtolab.jobs import finish
 
 if TYPE_CHECKING:

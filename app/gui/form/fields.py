@@ -241,3 +241,13 @@ class SliderEditor(ValueEditor):
         number = math.exp(scaled) if self._logarithmic else scaled
         self.line.setText(str(round(number)) if self._whole else repr(float(f"{number:.4g}")))
         self.edited.emit()
+
+
+class OptionalListEditor(ValueEditor):
+    def value(self) -> Any:
+        return super().value() or None
+
+
+class RequiredTextEditor(TextEditor):
+    def value(self) -> Any:
+        return super().value() or ""

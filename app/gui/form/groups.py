@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
-from PySide6.QtCore import QEvent, QSignalBlocker, Qt
+from PySide6.QtCore import QEvent, QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QFormLayout, QFrame, QLabel, QPushButton, QToolButton, QVBoxLayout, QWidget
 
 from femtolab.gui.form.fields import (
@@ -16,7 +16,9 @@ from femtolab.gui.form.fields import (
     Editor,
     FlagEditor,
     Location,
+    OptionalListEditor,
     PathEditor,
+    RequiredTextEditor,
     SliderEditor,
     TextEditor,
     ValueEditor,
@@ -74,8 +76,16 @@ class _Rows(QWidget):
 
 
 class _Group(Editor):
+    #: It has made more editors.
+    grown = Signal()
+
     def parts(self) -> Sequence[Editor]:
         raise NotImplementedError
+
+    def adopt(self, part: Editor) -> None:
+        part.edited.connect(self.edited)
+        if isinstance(part, _Group):
+            part.grown.connect(self.grown)
 
     def controls(self) -> Iterator[QWidget]:
         for part in self.parts():
@@ -83,45 +93,78 @@ class _Group(Editor):
 
 
 class ModelEditor(_Group):
+    """Most fields are folded away, and get their editors only when they are shown or asked for."""
+
     def __init__(self, model: type[Settings]) -> None:
         super().__init__()
-        self._model = model
+        self._fields = model.model_fields
         self.editors: dict[str, Editor] = {}
-        self._fixed: dict[str, Any] = {}
-        common, advanced = _Rows(), _Rows()
-        for name, field in model.model_fields.items():
-            if (only := _only_choice(field)) is not None:
-                self._fixed[name] = only
+        self._fixed = {n: only for n, f in self._fields.items() if (only := _only_choice(f)) is not None}
+        self._waiting: dict[str, _Rows] = {}  # where each editor that is yet to be made will go
+        self._shown: dict[str, Any] = {}  # what `set_value` last gave
+        common, more = _Rows(), _Rows()
+        for name, field in self._fields.items():
+            if name in self._fixed:
                 continue
-            presentation = presentation_of(field)
-            editor = self.editors[name] = make_editor(field.annotation, presentation)
-            editor.edited.connect(self.edited)
-            title = field.title or name.replace("_", " ").capitalize()
-            if isinstance(editor, _Group):
-                fold = Fold(title, editor, is_open=not presentation.advanced)
+            is_folded = presentation_of(field).advanced
+            rows = self._waiting[name] = _Rows() if _is_group(field) else more if is_folded else common
+            if _is_group(field):
+                fold = self._fold(_title(name, field), rows, is_open=not is_folded)
                 fold.heading.setToolTip(field.description or "")
                 common.form.addRow(fold)
-            else:
-                (advanced if presentation.advanced else common).add(title, editor, field.description or "")
-        if advanced.form.rowCount():
-            common.form.addRow(Fold("More", advanced, bold=False))
+            if not is_folded:
+                self._fill(rows)
+        if more in self._waiting.values():
+            common.form.addRow(self._fold("More", more, bold=False))
         self.add_above_problem(common)
 
     def parts(self) -> Sequence[Editor]:
         return list(self.editors.values())
 
     def value(self) -> dict[str, Any]:
-        return self._fixed | {name: editor.value() for name, editor in self.editors.items()}
+        return self._fixed | self._shown | {name: editor.value() for name, editor in self.editors.items()}
 
     def set_value(self, value: Any) -> None:
-        for name, editor in self.editors.items():
-            field = self._model.model_fields[name]
+        for name in [*self.editors, *self._waiting]:
+            field = self._fields[name]
             default = None if field.is_required() else field.get_default(call_default_factory=True)
-            editor.set_value((value or {}).get(name, to_jsonable_python(default)))
+            self._shown[name] = (value or {}).get(name, to_jsonable_python(default))
+            if name in self.editors:
+                self.editors[name].set_value(self._shown[name])
 
     def locate(self, location: Location) -> Editor:
-        editor = self.editors.get(str(location[0])) if location else None
-        return editor.locate(location[1:]) if editor else self
+        name = str(location[0]) if location else ""
+        if name in self._waiting:
+            self._fill(self._waiting[name])
+        return self.editors[name].locate(location[1:]) if name in self.editors else self
+
+    def make_all_editors(self) -> None:
+        for rows in dict.fromkeys(self._waiting.values()):
+            self._fill(rows)
+
+    def _fold(self, title: str, rows: _Rows, **looks: bool) -> Fold:
+        fold = Fold(title, rows, **looks)
+        fold.heading.toggled.connect(self._fill_unfolded)
+        return fold
+
+    def _fill_unfolded(self) -> None:
+        for rows in dict.fromkeys(self._waiting.values()):
+            if not rows.isHidden():
+                self._fill(rows)
+
+    def _fill(self, rows: _Rows) -> None:
+        for name in [name for name, place in self._waiting.items() if place is rows]:
+            del self._waiting[name]
+            field = self._fields[name]
+            editor = self.editors[name] = make_editor(field.annotation, presentation_of(field))
+            if name in self._shown:
+                editor.set_value(self._shown[name])
+            self.adopt(editor)
+            if _is_group(field):
+                rows.form.addRow(editor)
+            else:
+                rows.add(_title(name, field), editor, field.description or "")
+        self.grown.emit()
 
 
 class KindEditor(_Group):
@@ -166,6 +209,8 @@ class KindEditor(_Group):
 
     def _switch(self) -> None:
         self._rebuild({key: item for key, item in (self.value() or {}).items() if item is not None})
+        if self.inner:
+            self.inner.make_all_editors()  # they drop choices that only the other kind had
         self.edited.emit()
 
     def _rebuild(self, value: Any) -> None:
@@ -175,7 +220,7 @@ class KindEditor(_Group):
         self.inner = ModelEditor(model) if model else None
         if self.inner:
             self.inner.set_value(value)
-            self.inner.edited.connect(self.edited)
+            self.adopt(self.inner)
             self.add_above_problem(self.inner)
 
 
@@ -213,7 +258,7 @@ class ListEditor(_Group):
     def _append(self, value: Any) -> None:
         item, remove = self._make_item(), QPushButton("Remove", flat=True)
         item.set_value(value)
-        item.edited.connect(self.edited)
+        self.adopt(item)
         remove.clicked.connect(self._remove)
         card = QFrame(frameShape=QFrame.Shape.StyledPanel)
         column = QVBoxLayout(card)
@@ -263,16 +308,33 @@ def _are_models(kinds: Sequence[Any]) -> bool:
     return all(isinstance(kind, type) and issubclass(kind, Settings) for kind in kinds)
 
 
+def _kinds(annotation: Any) -> list[Any]:
+    return [kind for kind in _alternatives(annotation) if kind is not types.NoneType]
+
+
+def _is_list_of_models(kinds: Sequence[Any]) -> bool:
+    is_list = len(kinds) == 1 and get_origin(kinds[0]) in (list, tuple)
+    return is_list and _are_models(_alternatives(get_args(kinds[0])[0]))
+
+
+def _is_group(field: FieldInfo) -> bool:
+    kinds = _kinds(field.annotation)
+    return _are_models(kinds) or _is_list_of_models(kinds)
+
+
+def _title(name: str, field: FieldInfo) -> str:
+    return field.title or name.replace("_", " ").capitalize()
+
+
 def make_editor(annotation: Any, presentation: Presentation) -> Editor:
-    kinds = [kind for kind in _alternatives(annotation) if kind is not types.NoneType]
+    kinds = _kinds(annotation)
     optional = types.NoneType in _alternatives(annotation)
     only = kinds[0] if len(kinds) == 1 else None
     if _are_models(kinds):
         return ModelEditor(only) if only and not optional else KindEditor(kinds, optional)
+    if _is_list_of_models(kinds):
+        return ListEditor(lambda: make_editor(get_args(only)[0], Presentation()))
     if get_origin(only) in (list, tuple):
-        item = get_args(only)[0]
-        if _are_models(_alternatives(item)):
-            return ListEditor(lambda: make_editor(item, Presentation()))
         return (OptionalListEditor if optional else ValueEditor)(presentation, is_list=True)
     if get_origin(only) is Literal:
         return ChoiceEditor([None] * optional + list(get_args(only)))
@@ -285,13 +347,3 @@ def make_editor(annotation: Any, presentation: Presentation) -> Editor:
     if presentation.slider:
         return SliderEditor(presentation, presentation.slider, whole=only is int)
     return ValueEditor(presentation)
-
-
-class OptionalListEditor(ValueEditor):
-    def value(self) -> Any:
-        return super().value() or None
-
-
-class RequiredTextEditor(TextEditor):
-    def value(self) -> Any:
-        return super().value() or ""

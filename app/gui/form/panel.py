@@ -35,6 +35,7 @@ class SettingsForm(QWidget, Generic[S]):
         self._root = ModelEditor(self.model)
         self._root.set_value(value.model_dump(mode="json"))
         self._root.edited.connect(self._take_edit)
+        self._root.grown.connect(self._dress_new_editors)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(self._root)
@@ -55,8 +56,7 @@ class SettingsForm(QWidget, Generic[S]):
 
     def set_value(self, value: S) -> None:
         self._root.set_value(value.model_dump(mode="json"))
-        self.lock(*self._lock)  # some editors are new
-        self.name_units(self._name_of_unit)
+        self._dress_new_editors()
         self.last_valid = self.value()
         self.changed.emit(self.last_valid)
 
@@ -77,6 +77,10 @@ class SettingsForm(QWidget, Generic[S]):
         self._name_of_unit = name_of
         for editor in self.findChildren(TextEditor):
             editor.unit.setText(name_of(editor.stated_unit))
+
+    def _dress_new_editors(self) -> None:
+        self.lock(*self._lock)
+        self.name_units(self._name_of_unit)
 
     def _take_edit(self) -> None:
         self.name_units(self._name_of_unit)  # an edit may have made new editors

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from femtolab.console import DeviceOption, ForceOption, JsonOption, check_output, print_json, with_progress
+from femtolab.console import DeviceOption, ForceOption, JsonOption, print_json, with_progress
 from femtolab.errors import InputError
+from femtolab.folders import check_output
 from femtolab.jobs import finish
 from femtolab.plugins.md.trajectory.cli import DtOption
 

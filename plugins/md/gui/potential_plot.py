@@ -4,7 +4,7 @@ import itertools
 from functools import partial
 
 import numpy as np
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QPaintEvent
 
 from femtolab.errors import InputError
 from femtolab.gui.runners import NewestRequest
@@ -26,13 +26,14 @@ class PotentialPlot(NotedPlot):
 
     def show_run(self, settings: RunSettings, type_names: tuple[str, ...]) -> None:
         self._wanted = settings, type_names
-        if self.isVisible():  # a typed formula takes a moment
-            self.requests.submit(partial(_curves, settings, type_names))
+        self.viewport().update()
 
-    def showEvent(self, event: QShowEvent) -> None:
-        super().showEvent(event)
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """Behind another tab nothing is worked out, since a typed formula takes a moment."""
         if self._wanted:
-            self.show_run(*self._wanted)
+            self.requests.submit(partial(_curves, *self._wanted))
+            self._wanted = None
+        super().paintEvent(event)
 
     def _draw(self, drawing: tuple[str, Reals, dict[str, Reals]] | str) -> None:
         self.clear_curves()

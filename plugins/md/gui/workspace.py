@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from femtolab.compute.workloads import Workload
-from femtolab.console import check_output
 from femtolab.errors import InputError
+from femtolab.folders import check_output
 from femtolab.gui.form import SettingsPanel
 from femtolab.gui.form.fields import SliderEditor
 from femtolab.gui.runners import JobRunner, NewestRequest

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from femtolab.console import ForceOption, JsonOption, check_output, print_json, with_progress
+from femtolab.console import ForceOption, JsonOption, print_json, with_progress
 from femtolab.errors import InputError
+from femtolab.folders import check_output
 from femtolab.jobs import finish
 
 log = logging.getLogger(__name__)

@@ -57,3 +57,8 @@ def answer_save_dialog(monkeypatch, path):
 
 def banner(window):
     return window.banner.label.text() if window.banner.isVisible() else ""
+
+
+def unfold(editor):
+    """Click the heading that hides an editor of a form."""
+    click(editor.parentWidget().parentWidget().heading)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import Field, model_validator
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QLineEdit, QToolButton
 
 from femtolab.errors import InputError
 from femtolab.gui.form import SettingsPanel
@@ -198,6 +198,17 @@ def test_choosing_the_same_preset_again_clears_an_invalid_edit(panel, form):
     type_into(form.editor("seed").line, "x")
     choose(panel.preset_box, "Plain")
     assert form.value() == Kitchen()
+
+
+def test_a_folded_field_keeps_its_value_and_joins_a_lock_when_it_is_unfolded(qtbot, form):
+    form.set_value(Kitchen(seed=7))
+    type_into(form.editor("name").line, "galley")
+    assert form.value() == Kitchen(seed=7, name="galley")
+    form.lock(True)
+    click(next(button for button in form.findChildren(QToolButton) if button.text() == "More"))
+    (seed,) = [line for line in form.findChildren(QLineEdit) if line.text() == "7"]
+    qtbot.waitUntil(seed.isVisible)
+    assert not seed.isEnabled()
 
 
 def test_a_locked_form_stays_locked_when_it_is_refilled(form):

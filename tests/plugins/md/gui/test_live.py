@@ -3,9 +3,11 @@ import pytest
 
 from femtolab.compute.workloads import Tuning
 from femtolab.gui import workspace
+from femtolab.gui.form.groups import Fold
 from femtolab.jobs import Progress
 from femtolab.plugins.md import RunSettings, Simulation, open_trajectory
 from femtolab.plugins.md.gui.history import MAX_POINTS, Series
+from femtolab.plugins.md.presets import presets
 from tests.app.gui.actions import answer_save_dialog, choose, click, drop
 
 
@@ -266,6 +268,16 @@ def test_every_preset_has_a_preview(user):
         user.settle()
         assert user.shown.subject is not before and len(user.visible_particles()) > 20, box.itemText(index)
     assert not user.banner
+
+
+def test_every_preset_comes_back_from_the_editors_of_all_its_fields(user):
+    form = user.md.form
+    for preset in presets().values():
+        form.set_value(preset)
+        while folded := [fold for fold in form.findChildren(Fold) if not fold.heading.isChecked()]:
+            for fold in folded:
+                fold.heading.setChecked(True)
+        assert form.value() == preset
 
 
 def test_a_long_history_is_thinned_evenly_in_bounded_memory():

@@ -3,7 +3,7 @@
 import pytest
 
 from femtolab.plugins import md
-from tests.app.gui.actions import choose, click, type_into
+from tests.app.gui.actions import choose, click, type_into, unfold
 from tests.plugins.md.gui.driver import Driver
 
 
@@ -32,10 +32,9 @@ def test_every_integrator_can_be_chosen_and_asks_for_what_it_lacks(user):
 def test_a_stage_is_added_to_a_protocol(user):
     choose(user.md.panel.preset_box, "Glass quench")
     stages = user.md.form.editor("stage")
-    click(stages.parentWidget().heading)
+    unfold(stages)
     click(stages.add_button)
-    added = stages.items[-1].editors
-    type_into(added["name"].line, "minimise")
-    click(added["integrator"].parentWidget().heading)
-    choose(added["integrator"].box, "FIRE (minimisation)")
+    user.type(stage__4__name="minimise")
+    unfold(user.md.form.editor("stage.4.integrator"))
+    choose(user.md.form.editor("stage.4.integrator").box, "FIRE (minimisation)")
     assert user.md.form.value().stage[4] == md.Stage(name="minimise", integrator=md.FIRE())
