@@ -19,6 +19,20 @@ class BuildError(DeviceError):
     """An OpenCL program did not compile. The text ends with the compiler's log."""
 
 
+class NewerFormat(InputError):
+    """Stored by a later release, and so not to be taken for damage."""
+
+
+def refuse_newer(version: object, newest_known: int, what: str) -> None:
+    if not isinstance(version, int) or isinstance(version, bool) or version < 1:
+        raise InputError(f"The format version of {what} must be a whole number, such as {newest_known}.")
+    if version > newest_known:
+        raise NewerFormat(
+            f"A newer femtolab wrote {what}, in format version {version}; this one reads up to "
+            f"{newest_known}. Upgrade to open it."
+        )
+
+
 def is_expected(error: BaseException) -> bool:
     """Whether the message says it all, so that a traceback would add nothing."""
     return isinstance(error, FemtolabError | OSError | MemoryError)

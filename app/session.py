@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from femtolab.errors import InputError
+from femtolab.errors import InputError, refuse_newer
 from femtolab.folders import data_folder, replacing
 from femtolab.settings import explain
 
@@ -41,11 +41,7 @@ class Session(BaseModel):
             raise InputError(f"{path} is not a session, or is damaged: {error}") from None
         if not isinstance(stored, dict) or stored.get("format") != "femtolab-session":
             raise InputError(f"{path} is not a femtolab session.")
-        if isinstance(version := stored.get("version"), int) and version > VERSION:
-            raise InputError(
-                f"{path} was saved by a newer femtolab, in version {version} of the format; "
-                f"this one reads up to {VERSION}. Upgrade to open it."
-            )
+        refuse_newer(stored.get("version", VERSION), VERSION, str(path))
         try:
             return cls.model_validate(stored)
         except ValidationError as error:
@@ -85,8 +81,7 @@ def follow_move(file: str, old_folder: str, new_folder: Path) -> Path | None:
 
 def refuse_newer_state(state: Mapping[str, Any], newest_known: int, owner: str) -> None:
     """For a `restore_state`, whose `save_state` stores a "version"."""
-    if state.get("version", 1) > newest_known:
-        raise InputError(f"The state of {owner} was saved by a newer femtolab. Upgrade to use it.")
+    refuse_newer(state.get("version", 1), newest_known, f"the state of {owner}")
 
 
 def last_session_path() -> Path:

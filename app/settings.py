@@ -6,14 +6,14 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, PydanticUndefined
 
-from femtolab.errors import InputError
+from femtolab.errors import InputError, refuse_newer
 from femtolab.folders import replacing
 
 __all__ = ["Settings", "any_case", "setting"]
@@ -79,6 +79,8 @@ class Settings(BaseModel):
     """Immutable, validated settings. Keys and choices match in any letter case; unknown keys are errors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    #: Heads a TOML file as `version`, which may be left out. A higher one is refused.
+    FORMAT_VERSION: ClassVar[int] = 1
 
     @model_validator(mode="before")
     @classmethod
@@ -88,6 +90,9 @@ class Settings(BaseModel):
         fields = cls.model_fields  # a slow property
         names = {name.lower(): name for name in fields}
         matched: dict[str, Any] = {}
+        if "version" not in names:
+            version, given = split_version(given)
+            refuse_newer(version, cls.FORMAT_VERSION, "these settings")
         for key, value in given.items():
             name = names.get(str(key).lower())
             if name is None:
@@ -122,7 +127,7 @@ class Settings(BaseModel):
         return self.model_dump(mode="json", exclude_none=True)
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(self.to_dict())
+        return tomli_w.dumps({"version": self.FORMAT_VERSION} | self.to_dict())
 
     def write_toml(self, path: str | Path) -> None:
         with replacing(Path(path)) as scratch:
@@ -131,6 +136,11 @@ class Settings(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         return self.from_dict(dict(self) | changes)
+
+
+def split_version(values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    version = next((value for key, value in values.items() if str(key).lower() == "version"), 1)
+    return version, {key: value for key, value in values.items() if str(key).lower() != "version"}
 
 
 def _choices(annotation: Any) -> list[Any]:

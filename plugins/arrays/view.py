@@ -1,8 +1,8 @@
 """Which part of an array is shown, and how."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
 from femtolab.errors import InputError
 from femtolab.plugins.arrays.projecting import PROJECTIONS, Part, Projection
@@ -22,19 +22,11 @@ _SECOND_AXIS = ("y", "curves")
 class View(Settings):
     """One role for each axis of an array."""
 
-    version: Literal[1] = setting(1, help="The version of this format")
     roles: tuple[Role, ...] = setting((), help="What each axis becomes", max_length=64)
     indices: tuple[int, ...] = setting((), help="The position on each slider and frames axis", max_length=64)
     complex_as: ComplexAs = setting("magnitude", help="What is shown of complex numbers")
     x_span: Span | None = setting(None, help="Start and stop of the part of the x axis that is read")
     y_span: Span | None = setting(None, help="Start and stop of the part of the y axis that is read")
-
-    @field_validator("version", mode="before")
-    @classmethod
-    def _is_not_newer(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError(f"this view has format version {version}; it needs a newer femtolab")
-        return version
 
     @model_validator(mode="after")
     def _check(self) -> Self:

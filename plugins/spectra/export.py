@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from femtolab import __version__
-from femtolab.errors import InputError
+from femtolab.errors import InputError, refuse_newer
 from femtolab.folders import replacing
 from femtolab.plugins.spectra.quantities import AXIS_LABELS, UNITS, label_of
 from femtolab.plugins.spectra.settings import Calculation, anchored
@@ -92,9 +92,8 @@ def read_calculation(path: str | Path) -> Calculation:
         raise InputError(f"{path} is neither a .toml file nor a spectrum that femtolab exported.")
     try:
         version = int(str(stored["version"]))
-        settings = dict(json.loads(str(stored["settings"]))) if version <= VERSION else None
+        settings = dict(json.loads(str(stored["settings"]))) if version <= VERSION else {}
     except (KeyError, ValueError, TypeError, RecursionError):
         raise InputError(f"The settings in {path} are damaged.") from None
-    if settings is None:
-        raise InputError(f"{path} was written by a newer femtolab (format {version}). Upgrade to open it.")
+    refuse_newer(version, VERSION, str(path))
     return anchored(Calculation.from_dict(settings, str(path)), path.parent)

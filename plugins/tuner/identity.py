@@ -20,7 +20,7 @@ def identity_of(subject: Subject, machine: str) -> str:
     """The budget, strategy, seed and timing settings are left out: a sweep may resume with others."""
     problem = subject.problem
     portable = problem.with_files(lambda file: Path(file.name))
-    described = portable.model_dump_json(exclude={"search", "measurement", "title", "version"})
+    described = portable.model_dump_json(exclude={"search", "measurement", "title"})
     digest = hashlib.sha256(repr((described, machine, problem.search.objective)).encode())
     for file in [*problem.files(), *dependencies(subject)]:
         if not file.is_dir():

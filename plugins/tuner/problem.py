@@ -21,7 +21,6 @@ from femtolab.plugins.tuner.targets import (
 )
 from femtolab.settings import Settings, setting, suggestion
 
-PROBLEM_VERSION = 1
 MAX_PARAMETERS = 500
 RESERVED_NAMES = ("time", "energy", "power", "grid_size_x", "grid_size_y", "grid_size_z")
 
@@ -124,21 +123,12 @@ class Controls(Settings):
 
 
 class Problem(Controls):
-    version: int = setting(PROBLEM_VERSION, help="The version of the file format")
     title: str = setting("", help="A name for legends")
     parameters: dict[str, Any] = setting({}, help="The values of each parameter", max_length=MAX_PARAMETERS)
     default: dict[str, Value] = setting({}, help="The configuration that speed-ups are measured against")
     restrictions: tuple[str, ...] = setting((), help="Formulas that must all hold", max_length=1000)
     metrics: dict[str, str] = setting({}, help="Formulas of parameters and measurements", max_length=100)
     arguments: tuple[Argument, ...] = setting((), help="The kernel's arguments, in order", max_length=1000)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_not_newer(cls, given: Any) -> Any:
-        version = given.get("version") if isinstance(given, dict) else None
-        if isinstance(version, int) and version > PROBLEM_VERSION:
-            raise ValueError(f"this problem has format version {version}; it needs a newer femtolab")
-        return given
 
     @field_validator("parameters")
     @classmethod

@@ -72,6 +72,18 @@ def test_unreadable_files_are_refused_by_cause(tmp_path, content, message):
         Drawing.from_toml(tmp_path / "bad.toml")
 
 
+def test_a_file_states_its_version_and_a_newer_one_is_refused_before_its_keys_are_judged():
+    class Plain(Settings):
+        size: int = setting(1, help="Any number.")
+
+    assert Plain(size=2).to_toml() == "version = 1\nsize = 2\n"
+    assert Plain.from_dict({"Version": 1, "size": 2}) == Plain(size=2)
+    with pytest.raises(InputError, match="newer femtolab"):
+        Plain.from_dict({"novelty": True, "version": 2})
+    with pytest.raises(InputError, match="must be a whole number"):
+        Plain.from_dict({"version": "one"})
+
+
 def test_csv_keeps_text_from_becoming_a_formula(tmp_path):
     write_csv(tmp_path / "table.csv", ["=name", "x"], [["@SUM(A1)", -1.5], ["a,b", 2]])
     with (tmp_path / "table.csv").open(newline="") as file:

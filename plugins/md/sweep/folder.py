@@ -11,7 +11,7 @@ from typing import Any
 
 import portalocker
 
-from femtolab.errors import InputError
+from femtolab.errors import InputError, NewerFormat, refuse_newer
 from femtolab.folders import replacing
 from femtolab.plugins.md.sweep.recognition import FORMAT, INDEX
 from femtolab.plugins.md.sweep.results import Point, SweepResults
@@ -26,10 +26,6 @@ _POINT_FILE = re.compile(rf".*-([0-9a-f]{{{KEY_LENGTH}}})\.(json|h5)")
 _NAME_LENGTH = 80
 _MAX_BYTES = 64 * 2**20
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
-
-
-class _Newer(InputError):
-    pass
 
 
 class Folder:
@@ -102,7 +98,7 @@ class Folder:
                 Point({name: point["values"][name] for name in settings.names}, str(point["key"]))
                 for point in index["points"]
             ]
-        except _Newer:
+        except NewerFormat:
             raise
         except _DAMAGE as error:
             raise InputError(f"{self.path / INDEX} is not the record of a sweep: {error}") from None
@@ -118,7 +114,7 @@ class Folder:
             return point
         try:
             stored = Point.from_dict(_read(record))
-        except _Newer:
+        except NewerFormat:
             raise
         except _DAMAGE:
             log.warning("%s is damaged, so its point counts as not run.", record)
@@ -153,6 +149,5 @@ def _read(path: Path) -> Any:
     content = json.loads(path.read_bytes())
     if content["format"] != FORMAT:
         raise ValueError("it has another format")
-    if content["version"] > VERSION:
-        raise _Newer(f"{path} has format version {content['version']}; it needs a newer femtolab.")
+    refuse_newer(content["version"], VERSION, str(path))
     return content

@@ -9,14 +9,13 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from femtolab.errors import InputError
+from femtolab.errors import InputError, refuse_newer
 from femtolab.plugins.md.run_settings import RunSettings, with_paths_from
 from femtolab.plugins.md.sweep.axes import MAX_POINTS, SEEDS, Axis, assign, axes_in, full_name, text_of
-from femtolab.settings import Settings, read_toml, setting
+from femtolab.settings import Settings, read_toml, setting, split_version
 
-VERSION = 1
 _MAX_AXES = 16
-_OPTIONS = ("table", "discard", "trajectories", "folder", "base", "version", "grid")
+_OPTIONS = ("table", "discard", "trajectories", "folder", "base", "grid")
 _DISCARDED_SHARE = 5
 
 Values = Mapping[str, Any]
@@ -74,9 +73,11 @@ class SweepSettings(Settings):
     @classmethod
     def _from_tables(cls, tables: Mapping[str, Any], path: Path | None = None) -> Self:
         """What `to_dict` gives, or the content of the sweep file at `path`."""
+        version, tables = split_version(tables)
         run = {name: table for name, table in tables.items() if name.lower() != "sweep"}
         folder = run_folder = path.resolve().parent if path else Path()
         try:
+            refuse_newer(version, cls.FORMAT_VERSION, "this sweep")
             options = _options([table for name, table in tables.items() if name.lower() == "sweep"])
             if (reference := options.pop("base", None)) is not None:
                 if run or not isinstance(reference, str):
@@ -97,7 +98,7 @@ class SweepSettings(Settings):
 
     def to_dict(self) -> dict[str, Any]:
         """As in a sweep file."""
-        sweep: dict[str, Any] = {"version": VERSION} | {axis.name: list(axis.values) for axis in self.grid}
+        sweep: dict[str, Any] = {axis.name: list(axis.values) for axis in self.grid}
         sweep |= self.model_dump(mode="json", exclude_none=True, exclude={"base", "grid", "table"})
         if self.table:
             sweep["table"] = {axis.name: list(axis.values) for axis in self.table}
@@ -155,10 +156,6 @@ def _options(sweeps: Sequence[Any]) -> dict[str, Any]:
     if len(sweeps) != 1 or not isinstance(sweeps[0], Mapping):
         raise InputError("a sweep needs one [sweep] table, with a line such as temperature = [0.8, 1.0].")
     options = {key.lower(): value for key, value in sweeps[0].items() if key.lower() in _OPTIONS}
-    if type(version := options.pop("version", VERSION)) is not int or version < 1:
-        raise InputError(f"the version of a sweep is a whole number, such as {VERSION}.")
-    if version > VERSION:
-        raise InputError(f"this sweep has format version {version}; it needs a newer femtolab.")
     grid, table = options.get("grid", {}), options.get("table", {})
     if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
         table = _columns(table)

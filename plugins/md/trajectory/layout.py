@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from femtolab import __version__
-from femtolab.errors import InputError
+from femtolab.errors import refuse_newer
 from femtolab.plugins.md.frame import Frame
 
 FORMAT_VERSION = 1
@@ -52,12 +52,7 @@ class Counts(NamedTuple):
 
 
 def read_counts(file: h5py.File, name: str) -> Counts:
-    version = int(file[OWN].attrs["format_version"])
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{name} has format version {version}, and this femtolab reads up to {FORMAT_VERSION}. "
-            "Upgrade femtolab to open it."
-        )
+    refuse_newer(int(file[OWN].attrs["format_version"]), FORMAT_VERSION, name)
     return Counts(*file[OWN]["finished"][()].tolist())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import portalocker
 
-from femtolab.errors import InputError
+from femtolab.errors import InputError, refuse_newer
 from femtolab.folders import replacing
 from femtolab.plugins.tuner.formats.json_files import (
     is_number,
@@ -38,8 +38,7 @@ _END = b"\n]}\n"
 def read(document: dict[str, Any]) -> tuple[Setup, Iterator[Trial], list[Finalist]]:
     metadata = document.get("metadata") or {}
     ours = dict(metadata.get("femtolab") or {})
-    if (version := ours.pop("version", RESULTS_VERSION)) > RESULTS_VERSION:
-        raise InputError(f"these results have format version {version}; they need a newer femtolab.")
+    refuse_newer(ours.pop("version", RESULTS_VERSION), RESULTS_VERSION, "these results")
     scale = milliseconds_in(metadata.get("timeunit") or "ms")
     results = iter(document["results"])
     first = list(itertools.islice(results, 1))

@@ -325,7 +325,7 @@ class TunerWorkspace(Workspace):
             "example": self.panel.problem_box.currentText(),
             "problem": self._problem.to_dict(),
             "sweeps": list(map(str, self._stored_sweeps())),
-            "axes": self.dashboard.choices(),
+            "axes": self._restored_axes or self.dashboard.choices(),
             "tab": self.view.currentIndex(),
             "overlay": self.panel.overlay_box.isChecked(),
             "resume": self.panel.resume_box.isChecked(),

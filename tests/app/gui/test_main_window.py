@@ -150,7 +150,7 @@ def test_settings_and_script_come_from_the_menu(window, tmp_path, monkeypatch):
     set_limit(window, "8")
     answer_save_dialog(monkeypatch, tmp_path / "mine")
     window.menus.save_settings.trigger()
-    assert tomllib.loads((tmp_path / "mine.toml").read_text()) == {"limit": 8}
+    assert tomllib.loads((tmp_path / "mine.toml").read_text()) == {"version": 1, "limit": 8}
     window.menus.copy_script.trigger()
     assert QGuiApplication.clipboard().text() == "print(8)"
 
@@ -227,6 +227,13 @@ def test_the_program_quits_cleanly_on_ctrl_c_in_mid_run(count_to):
     assert (process.returncode, output.split()[-1]) == (0, "tidied")
     assert "Traceback" not in errors
     assert Session.load(last_session_path()).current == "first"
+
+
+def test_the_program_quits_cleanly_in_the_middle_of_a_build(count_to):
+    process = count_to(23)
+    assert process.stdout.readline() == "building\n"
+    process.terminate()
+    assert process.wait(60) == 0
 
 
 def test_the_program_shows_an_exception_from_drawing_and_lives_on(count_to):

@@ -1,5 +1,6 @@
 """Sessions, settings files and scripts of every built-in workspace."""
 
+import gzip
 import json
 import sys
 from pathlib import Path
@@ -126,6 +127,31 @@ def test_a_session_of_every_workspace_reopens_after_its_folder_has_moved(start, 
         if "zoom" in state:  # square pixels fix only the middle
             np.testing.assert_allclose(np.mean(found.pop("zoom"), 1), np.mean(state.pop("zoom"), 1))
         assert found == state
+
+
+def holds(found, stored):
+    """Later releases may add keys."""
+    if isinstance(stored, dict):
+        return all(holds(found[key], value) for key, value in stored.items() if key != "version")
+    if isinstance(stored, list):
+        return len(found) == len(stored) and all(map(holds, found, stored))
+    return found == stored
+
+
+def test_a_session_of_the_first_release_opens_whole(start, tmp_path):
+    text = (Path(__file__).parent / "released/v1/session.femtolab").read_text()
+    (tmp_path / "old.femtolab").write_text(text)
+    run = Path(__file__).parents[2] / "plugins/md/trajectory/released/v1/run.h5.gz"
+    (tmp_path / "run.h5").write_bytes(gzip.decompress(run.read_bytes()))
+    user = start()
+    dynamics = user.open(tmp_path / "old.femtolab")
+    assert dynamics.view.shown.index == 1
+    assert not user.window.findChild(QDockWidget, "md/Potential").isVisible()
+    pressure = dynamics.plots["Pressure"].parent()
+    assert user.window.dockWidgetArea(pressure) == Qt.DockWidgetArea.TopDockWidgetArea
+    for name, stored in json.loads(text.replace("/project", str(tmp_path)))["workspaces"].items():
+        user.window.show_workspace(name)
+        assert holds(json.loads(json.dumps(user.settle().save_state())), stored), name
 
 
 def test_opening_a_session_runs_no_command_and_run_asks_first(start, folder):

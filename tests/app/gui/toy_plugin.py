@@ -1,13 +1,16 @@
 """A plugin that counts, made with the same hooks as any other."""
 
+import itertools
 import os
 import time
 from pathlib import Path
 
+import pyopencl as cl
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QLabel
 
 from femtolab.errors import InputError
+from femtolab.gui import runners
 from femtolab.gui.form import SettingsPanel
 from femtolab.gui.live_plot import LivePlot
 from femtolab.gui.workspace import Workspace
@@ -17,6 +20,7 @@ from femtolab.settings import Settings, setting
 
 FAILURES = {13: ZeroDivisionError("unlucky <b>13</b>"), 17: InputError("17 is too odd.")}
 UNDRAWABLE = 19
+BUILDS_FOR_EVER = 23
 
 
 class Counting(Settings):
@@ -41,12 +45,22 @@ class Counter(Workspace):
         try:
             if limit in FAILURES:
                 raise FAILURES[limit]
+            if limit == BUILDS_FOR_EVER:
+                self._build_for_ever()
             for done in range(1, limit + 1):
                 time.sleep(0.001)
                 yield Progress(done, limit, "counts", 1234.0)
         finally:
             self.tidied = True
             print("tidied", flush=True)
+
+    def _build_for_ever(self):
+        """Inside the driver's compiler nearly all the time, and deaf to Stop."""
+        runners._CLOSE_SECONDS = 0.1
+        for number in itertools.count():
+            source = f"kernel void k(global float *x) {{ x[0] = sin(x[{number}]); }}"
+            cl.Program(self.workbench.device.context, source).build(cache_dir=False)
+            print("building", flush=True)
 
     def show_result(self, result):
         self.count = result.done
