@@ -72,13 +72,13 @@ class Window:
 
         from femtolab.compute import find_device
         from femtolab.gui.main_window import MainWindow
-        from femtolab.gui.memory import Collector, use_one_heap
+        from femtolab.gui.memory import Collector, configure_heap
         from femtolab.plugin_registry import PluginRegistry
 
         self.application = QApplication.instance() or QApplication([])
         self.application.setStyle("Fusion")
         sys.setswitchinterval(0.001)
-        use_one_heap()
+        configure_heap()
         self.main = MainWindow(PluginRegistry(), find_device())
         Collector(self.main)
         self.main.show()

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QApplication
 from femtolab.compute import Device, find_device, list_devices
 from femtolab.errors import FemtolabError
 from femtolab.gui.main_window import MainWindow
-from femtolab.gui.memory import Collector, use_one_heap
+from femtolab.gui.memory import Collector, configure_heap
 from femtolab.gui.runners import report
 from femtolab.plugin_registry import PluginRegistry
 from femtolab.session import Session, last_session_path
@@ -33,7 +33,7 @@ def run_window(registry: PluginRegistry, files: Sequence[Path], device_choice: s
     display_variables = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform == "linux" and not any(os.environ.get(name) for name in display_variables):
         raise FemtolabError(f"No display was found. {_NO_DISPLAY}")
-    use_one_heap()
+    configure_heap()
     session = _last_session()
     device = _choose_device(device_choice, session)
     qInstallMessageHandler(_explain_fatal)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
-from PySide6.QtCore import QEvent, QPoint, QRect, QSize, Qt
+from PySide6.QtCore import QEvent, QPoint, QRect, QSize, Qt, Signal
 from PySide6.QtGui import QPainter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
@@ -68,6 +68,8 @@ class _Axis(pg.AxisItem):
 class LivePlot(pg.PlotWidget):
     """Named curves on labelled axes. A right click exports PNG, SVG or CSV."""
 
+    _data_changed = Signal()
+
     def __init__(self, x_label: str, y_label: str, legend: bool = True, **options: Any) -> None:
         axes = {side: _Axis(side) for side in ("bottom", "left")}
         super().__init__(enableMenu=False, axisItems=axes, **options)
@@ -82,6 +84,8 @@ class LivePlot(pg.PlotWidget):
         self._follow_palette()
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.customContextMenuRequested.connect(self._show_menu)
+        # Left to itself, pyqtgraph finds the new ranges while it paints, and then paints again.
+        self._data_changed.connect(self.scene().prepareForPaint, Qt.ConnectionType.QueuedConnection)
 
     def sizeHint(self) -> QSize:
         return QSize(320, 200)
@@ -96,6 +100,7 @@ class LivePlot(pg.PlotWidget):
 
     def set_curve(self, name: str, x: ArrayLike, y: ArrayLike, **style: Any) -> pg.PlotDataItem:
         """Add or update a curve. `style` is passed to pyqtgraph when the curve is new."""
+        self._data_changed.emit()  # first, to come before the scene's own queued call
         curve = self.curves.get(name)
         if curve is None:
             # A pen wider than one pixel makes long curves ten times slower.

@@ -9,14 +9,20 @@ from PySide6.QtCore import QObject, QTimer
 
 _TICK_MS = 250  # it also lets Python see signals while Qt is idle
 _MANY_MODULES = 30
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def use_one_heap() -> None:
-    """Call it before any thread starts. glibc gives threads heaps of their own, and each keeps its peak."""
+def configure_heap() -> None:
+    """Call it before any thread starts.
+
+    glibc gives threads heaps of their own, each of which keeps its peak. It also hands large blocks back
+    to the system at once, so that every picture pays for fresh pages. `Collector` hands them back instead.
+    """
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
 
 
 class Collector(QObject):

@@ -27,11 +27,14 @@ if TYPE_CHECKING:
 class _Pace(NamedTuple):
     burst_seconds: float
     snapshot_share: float  #: the most of the run's time that snapshots may take
-    snapshot_seconds: float  #: between them, at the least
+    free_seconds: float  #: of each snapshot, which do not count towards that
+
+    def between_snapshots(self, cost: float) -> float:
+        return max((cost - self.free_seconds) / self.snapshot_share, 0.8 * self.burst_seconds)
 
 
 # A GPU's run is worth more than a smooth view. A CPU's is mostly there to be watched.
-_ON_GPU, _ON_CPU = _Pace(0.05, 0.03, 0.04), _Pace(0.02, 0.2, 0.015)
+_ON_GPU, _ON_CPU = _Pace(0.05, 0.03, 0.0), _Pace(0.018, 0.2, 0.01)
 _SLOW_BURST_SECONDS = 0.03
 _SLOW_STEPS_PER_SECOND = 150
 _SLOW_DOUBLING_SECONDS = 1.5
@@ -91,7 +94,7 @@ class LiveRun:
                 raise
 
     def _follow(self, simulation: Simulation, update: Update) -> Iterator[Update]:
-        applied, due, meter = None, 0.0, _RateMeter(simulation.step)
+        applied, due, cost, meter = None, 0.0, 0.0, _RateMeter(simulation.step)
         pace = _ON_GPU if simulation.device.is_gpu else _ON_CPU
         with closing(self._bursts(simulation, pace.burst_seconds)) as bursts:
             for burst in bursts:
@@ -105,8 +108,9 @@ class LiveRun:
                 if probe is not None:
                     probe.feed(scalars, frame, burst.ends_block, is_last)
                 if is_due:
-                    cost = time.perf_counter() - started
-                    due = started + max(cost / pace.snapshot_share, pace.snapshot_seconds)
+                    # The lesser of two, since one may have waited for other work on the device.
+                    last_cost, cost = cost, time.perf_counter() - started
+                    due = started + pace.between_snapshots(min(cost, last_cost))
                 progress = replace(burst.progress, per_second=meter.rate(simulation.step))
                 newest = update.frame if frame is None else frame
                 update = Update(update.subject, newest, progress, burst.ends_block)

@@ -14,7 +14,7 @@ from femtolab.plugins.md.frame import Reals
 from femtolab.plugins.md.gui.history import History
 from femtolab.plugins.md.gui.noted_plot import NotedPlot, labelled
 
-_TICK_MS = 80  # one plot's curves are redrawn at each, so that input never waits for all three
+_TICK_MS = 120  # one plot's curves are redrawn at each, so that input never waits for all three
 _ENERGIES = {"potential_energy": "potential", "kinetic_energy": "kinetic"}
 
 

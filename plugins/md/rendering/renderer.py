@@ -20,7 +20,7 @@ _GROUP = 64
 _MARGIN = 80
 _ROD_SHARE = 0.33  # of the typical sphere's radius
 _EMPTY = {"depths": np.array([1e30], np.float32), "owners": np.array([2**31 - 1], np.int32)}  # as in span.cl
-_KERNELS = ("project_particles", "project_bonds", "rasterise", "light", "finish", "draw_edge")
+_KERNELS = ("project_particles", "project_bonds", "rasterise", "light", "finish", "draw_outline")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,6 @@ class Renderer:
         if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
             raise InputError(f"A picture's sides are 1 to {MAX_SIDE} pixels, not {width} by {height}.")
         projection = Projection(camera, scene.radius, scene.dimensions, size)
-        view = _view_rows(scene, projection)
         stride = _round_up(width + _MARGIN, 16)
         pixels, particles = np.empty((height, stride, 4), np.uint8), np.empty((height, stride), np.int32)
         canvas = np.int32(width), np.int32(height), np.int32(stride)
@@ -67,8 +66,8 @@ class Renderer:
             self._reserve(name, 4 * stride * height)
         reach = max(scene.typical_radius * projection.pixels_per_length, 2.5)
         self._upload_scene(scene)
-        self._upload(view=view)
-        edges = _edge_arguments(scene, projection, view[3], canvas, background)
+        self._upload(view=_view_rows(scene, projection), outline=_outline_on_screen(scene, projection))
+        ink = _packed((110, 116, 125) if sum(background) > 384 else (165, 171, 180))
         # A run waits for as long as this is held, so it covers the kernels and not the copies.
         with self.device.lease.shared():
             self._project(scene)
@@ -80,8 +79,11 @@ class Renderer:
                 "colours", "depths", "owners", np.float32(reach), _packed(background), "lit",
             )  # fmt: skip
             self._launch("finish", grid, group, *canvas, "lit", "pixels")
-            for edge in edges:  # one launch each, since edges share the pixels at their corners
-                self._each("draw_edge", max(size), *canvas, *edge, "depths", "pixels")
+            team = (1 if self._bands else min(256, self.device.cl.max_work_group_size),)
+            self._launch(
+                "draw_outline", team, team, *canvas, np.int32(len(scene.outline)), "outline", "view",
+                np.float32(max(1.2, min(size) / 450)), ink, "depths", "pixels",
+            )  # fmt: skip
             self._queue.finish()
         cl.enqueue_copy(self._queue, particles, self._buffers["owners"])
         cl.enqueue_copy(self._queue, pixels, self._buffers["pixels"])
@@ -146,18 +148,10 @@ class Renderer:
         self._buffers[name] = allocate(self.device, size, "Draw a smaller picture.")
 
 
-def _edge_arguments(
-    scene: Scene,
-    projection: Projection,
-    lens: NDArray[np.float32],
-    canvas: tuple[np.int32, ...],
-    background: Colour,
-) -> list[tuple[Any, ...]]:
-    ends = np.zeros((len(scene.outline), 2, 4), np.float32)
-    ends[..., :3] = projection.project(scene.outline.reshape(-1, 3)).reshape(-1, 2, 3)
-    colour = _packed((110, 116, 125) if sum(background) > 384 else (165, 171, 180))
-    thickness = np.float32(max(1.2, min(canvas[:2]) / 450))
-    return [(start, end, lens, thickness, colour) for start, end in ends]
+def _outline_on_screen(scene: Scene, projection: Projection) -> NDArray[np.float32]:
+    ends = np.zeros((2 * len(scene.outline), 4), np.float32)
+    ends[:, :3] = projection.project(scene.outline.reshape(-1, 3))
+    return ends
 
 
 def _view_rows(scene: Scene, projection: Projection) -> NDArray[np.float32]:

@@ -92,15 +92,14 @@ span_kernel void finish(int width, int height, int stride, global const int *lit
     }
 }
 
-// One edge of the box. A work-item takes one step along the edge's longer screen axis.
+// One step along the longer screen axis of one edge of the box.
 // The ends are (x, y, nearness); nearness is linear on the screen, and `lens` turns it into depth.
-kernel void draw_edge(int width, int height, int stride, float4 from, float4 to, float4 lens, float thickness,
-                      int colour, global const float *depths, global uchar4 *pixels) {
+void draw_edge(int along, int width, int height, int stride, float4 from, float4 to, float4 lens, float thickness,
+               int colour, global const float *depths, global uchar4 *pixels) {
     float4 edge = to - from;
     bool steep = fabs(edge.y) > fabs(edge.x);
     float2 start = steep ? from.yx : from.xy, run = steep ? edge.yx : edge.xy;
     int2 size = steep ? (int2)(height, width) : (int2)(width, height);
-    int along = get_global_id(0);
     float t = (along + 0.5f - start.x) / run.x;
     if (along >= size.x || !(t >= 0 && t <= 1)) return;
     float nearness = from.z + t * edge.z, middle = start.y + t * run.y;
@@ -114,5 +113,17 @@ kernel void draw_edge(int width, int height, int stride, float4 from, float4 to,
         float coverage = clamp(half_width - fabs(side + 0.5f - middle), 0.0f, 1.0f);
         global uchar4 *pixel = pixels + y * stride + x;
         *pixel = convert_uchar4_sat_rte(mix(convert_float4(*pixel), ink, coverage));
+    }
+}
+
+// One work-group draws the edges in turn, since they share the pixels at their corners.
+kernel void draw_outline(int width, int height, int stride, int edges, global const float4 *ends,
+                         constant float4 *view, float thickness, int colour, global const float *depths,
+                         global uchar4 *pixels) {
+    for (int edge = 0; edge < edges; edge++) {
+        for (int along = get_local_id(0); along < max(width, height); along += get_local_size(0))
+            draw_edge(along, width, height, stride, ends[2 * edge], ends[2 * edge + 1], view[LENS], thickness,
+                      colour, depths, pixels);
+        barrier(CLK_GLOBAL_MEM_FENCE);
     }
 }
