@@ -19,6 +19,9 @@ from femtolab.plugins.md.engine.stepper import BlockSpec, Stepper
 _CHECK_STEPS = 24  # enough for a rebuild, too few for chaos to matter
 _SETTLE_STEPS = 200  # a lattice is not what a run spends its time on
 _TRIAL_SECONDS = 0.015
+# Only cells sort the particles. A larger system can win a trial without them, while it still has its
+# lattice's order, and then slow down as it mixes.
+_MOST_FOR_ALL_PAIRS = 1500
 _SKINS = (0.25, 0.33, 0.42, 0.5, 0.6, 0.7, 0.85, 1.0)
 
 
@@ -60,9 +63,8 @@ class SimulationWorkload(Workload):
             choices["work_group_size"] = [size for size in sizes if size <= device.cl.max_work_group_size]
         else:
             choices["vector_width"] = [8, 16]
-        choices["rebuild"] = (
-            ["cells", "all_pairs"] if self._count <= 10000 and not system.sheared else ["cells"]
-        )
+        may_skip_cells = self._count <= _MOST_FOR_ALL_PAIRS and not system.sheared
+        choices["rebuild"] = ["cells", "all_pairs"] if may_skip_cells else ["cells"]
         choices["rows_per_range"] = [1, 2]
         choices["resident"] = [False, True] if usual.resident else [False]
         self.parameters = choices

@@ -12,6 +12,7 @@ from femtolab.plugins.md.engine.piece import System
 from femtolab.settings import Settings, setting
 
 _PARTICLES_PER_CPU_GROUP = 250
+_FEW_NEIGHBOURS = 30
 
 
 class ComputePlan(Settings):
@@ -119,7 +120,10 @@ def _choose_for_gpu(
     units = device.cl.max_compute_units
     # Double precision needs twice the registers.
     largest = min(device.cl.max_work_group_size, 4096 // real.itemsize if has_inline_ptx(device) else 256)
-    lanes = _power_of_two(min(units * 1024 / count, neighbours / 3), 1, 32)
+    # With few neighbours most of a step goes to the particle itself, and a wider skin costs little.
+    is_sparse = neighbours < _FEW_NEIGHBOURS
+    threads_per_unit, least_pairs = (512, 1.5) if is_sparse else (1024, 3)
+    lanes = _power_of_two(min(units * threads_per_unit / count, neighbours / least_pairs), 1, 32)
     lanes = asked.get("threads_per_particle", 16 if lanes == 32 and count * lanes > units * 512 else lanes)
     one_turn = _power_of_two(2 * count * lanes / units - 1, min(128, largest), largest)
     size = asked.get("work_group_size", one_turn)
@@ -133,7 +137,7 @@ def _choose_for_gpu(
         "rows_per_range": asked.get("rows_per_range", 2 if neighbours / lanes > 200 else 1),
         "resident": resident,
         "work_groups": asked.get("work_groups", min(most_groups, math.ceil(count * lanes / least_share))),
-        "relative_skin": 0.7 if lanes >= 8 else 0.5 if lanes > 1 else 0.42,
+        "relative_skin": (0.7 if lanes >= 8 else 0.5 if lanes > 1 else 0.42) + 0.1 * is_sparse,
         "all_pairs": count <= 600,
     }
 
