@@ -11,7 +11,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QEvent, QPoint, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QPainter
+from PySide6.QtGui import QPainter, QPen
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
@@ -26,7 +26,7 @@ __all__ = ["LivePlot", "ask_save_path"]
 # Symbols with no finite place draw nothing, which is right and needs no warning.
 warnings.filterwarnings("ignore", "All-NaN slice", RuntimeWarning, "pyqtgraph")
 
-_LONG_CURVE = 5000
+_SHORT_CURVE, _LONG_CURVE = 500, 5000
 _LABEL_PIXELS = 50
 _ROUND_VALUES = 0.0  # in place of a tick level's spacing
 
@@ -109,7 +109,11 @@ class LivePlot(pg.PlotWidget):
         x, y = np.asarray(x), np.asarray(y)
         if curve.opts["autoDownsample"] != (len(x) > _LONG_CURVE):
             curve.setDownsampling(ds=1, auto=len(x) > _LONG_CURVE, method="peak")
-        curve.setData(x, y, antialias=len(x) <= 500)
+        # A pen's width is in the screen's own pixels, so on a dense screen 1 is a hairline.
+        pen, density = curve.opts["pen"], self.devicePixelRatioF()
+        if isinstance(pen, QPen) and pen.widthF() in (1, density):
+            pen.setWidthF(density if len(x) <= _SHORT_CURVE else 1)
+        curve.setData(x, y, antialias=len(x) <= _SHORT_CURVE)
         return curve
 
     def remove_curve(self, name: str) -> None:

@@ -111,8 +111,11 @@ class SweepSettings(Settings):
 
     @property
     def default_axis(self) -> str:
-        """What means are plotted against: the first swept setting that is no seed."""
-        return next((name for name in self.names if name.lower() not in SEEDS), self.names[0])
+        """What means are plotted against: the first swept setting that varies and is no seed."""
+        axes = (*self.table, *self.grid)
+        return min(
+            axes, key=lambda axis: (len(set(map(str, axis.values))) < 2, axis.name.lower() in SEEDS)
+        ).name
 
     @property
     def count(self) -> int:
