@@ -1,9 +1,11 @@
 """Long work is a generator. A `Job` drives one on a worker thread, and keeps only its newest result."""
 
+import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 __all__ = ["Progress", "finish"]
@@ -42,6 +44,43 @@ def finish(results: Iterable[T]) -> T:
     return deque(results, maxlen=1).pop()
 
 
+class _Threads:
+    """They are used again, because Intel's runtime keeps 3 kB for ever of each thread that has called it.
+
+    They are daemons, unlike an executor's, so that a kernel that never returns cannot keep the process alive.
+    """
+
+    def __init__(self) -> None:
+        self._tasks: queue.SimpleQueue[tuple[Callable[[], None], threading.Event]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def start(self, task: Callable[[], None]) -> threading.Event:
+        """The event is set once the task has ended."""
+        ended = threading.Event()
+        self._tasks.put((task, ended))
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="idle", daemon=True).start()
+        return ended
+
+    def _serve(self) -> None:
+        thread = threading.current_thread()
+        while True:
+            task, ended = self._tasks.get()
+            thread.name = "femtolab-job"
+            task()
+            del task
+            thread.name = "idle"
+            self._idle.release()
+            ended.set()
+
+
+_THREADS = _Threads()
+
+
+def is_any_thread_working() -> bool:
+    return any(thread.name.startswith("femtolab") for thread in threading.enumerate())
+
+
 class Job(Generic[T]):
     """Every method may be called from any thread. Pausing and cancelling take effect at the next yield.
 
@@ -56,13 +95,11 @@ class Job(Generic[T]):
         self._may_run.set()
         self._lock = threading.Lock()
         self._newest: list[T] = []
-        # A daemon, so that a kernel that never returns cannot keep the process alive.
-        self._thread = threading.Thread(target=self._drive, args=(results,), name="femtolab-job", daemon=True)
-        self._thread.start()
+        self._ended = _THREADS.start(partial(self._drive, results))
 
     @property
     def finished(self) -> bool:
-        return not self._thread.is_alive()
+        return self._ended.is_set()
 
     @property
     def paused(self) -> bool:
@@ -92,8 +129,7 @@ class Job(Generic[T]):
             self._may_run.set()
 
     def wait(self, seconds: float | None = None) -> bool:
-        self._thread.join(seconds)
-        return self.finished
+        return self._ended.wait(seconds)
 
     def _drive(self, results: Iterable[T]) -> None:
         try:

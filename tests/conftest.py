@@ -6,10 +6,13 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from femtolab.jobs import is_any_thread_working
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ["FEMTOLAB_DEVICE"] = os.environ.get("FEMTOLAB_TEST_DEVICE", "")
@@ -43,10 +46,10 @@ def private_home(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_leftover_jobs():
     yield
-    for thread in threading.enumerate():
-        if thread.name.startswith("femtolab"):
-            thread.join(20)
-            assert not thread.is_alive(), f"the test left {thread.name} running"
+    deadline = time.monotonic() + 20
+    while is_any_thread_working():
+        assert time.monotonic() < deadline, f"the test left a thread working: {threading.enumerate()}"
+        time.sleep(0.01)
 
 
 @pytest.fixture(autouse=UNDER_OCLGRIND)

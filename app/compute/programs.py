@@ -15,7 +15,7 @@ from femtolab.folders import cache_folder, replacing
 # pyopencl warns about any compiler output, and Intel's compiler always has some.
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
-_PROGRAMS_IN_MEMORY = 64
+_PROGRAMS_IN_MEMORY = 16  # each takes megabytes, and its owners keep one that they are using
 _PROGRAMS_ON_DISK = 2000
 # These keep a cache of their own. PoCL's binaries also hold only a slow, generic work-group size.
 _SELF_CACHING = ("Portable Computing Language", "NVIDIA CUDA", "Oclgrind", "Apple")

@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from femtolab.errors import FemtolabError
 from femtolab.gui.main_window import MainWindow
 from femtolab.gui.memory import Collector, configure_heap
 from femtolab.gui.runners import report
+from femtolab.jobs import is_any_thread_working
 from femtolab.plugin_registry import PluginRegistry
 from femtolab.session import Session, last_session_path
 
@@ -54,7 +54,7 @@ def run_window(registry: PluginRegistry, files: Sequence[Path], device_choice: s
         signal.signal(number, lambda *_: QTimer.singleShot(0, window.close))
     Collector(application)
     status = application.exec()
-    if any(thread.name.startswith("femtolab") for thread in threading.enumerate()):
+    if is_any_thread_working():
         # A build outlasts the wait at closing, and crashes if its compiler is unloaded under it.
         sys.stdout.flush()
         os._exit(status)

@@ -50,3 +50,19 @@ def test_an_exception_ends_the_job_and_keeps_the_last_result():
     assert job.wait(30)
     assert job.take() == [0.5]
     assert isinstance(job.error, ZeroDivisionError)
+
+
+def test_jobs_in_turn_share_threads_and_a_busy_one_holds_no_other_up():
+    def own_thread():
+        yield threading.current_thread()
+
+    release = threading.Event()
+    blocked = Job(iter(release.wait, True))
+    before, used = set(threading.enumerate()), set()
+    for _ in range(50):
+        job = Job(own_thread())
+        assert job.wait(20)
+        used.update(job.take())
+    assert len(used - before) <= 1 and not blocked.finished
+    release.set()
+    assert blocked.wait(20)
