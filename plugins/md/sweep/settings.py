@@ -111,11 +111,10 @@ class SweepSettings(Settings):
 
     @property
     def default_axis(self) -> str:
-        """What means are plotted against: the first swept setting that varies and is no seed."""
-        axes = (*self.table, *self.grid)
-        return min(
-            axes, key=lambda axis: (len(set(map(str, axis.values))) < 2, axis.name.lower() in SEEDS)
-        ).name
+        """What means are plotted against: the first swept setting that is no seed, and varies if any does."""
+        axes = [axis for axis in (*self.table, *self.grid) if axis.name.lower() not in SEEDS]
+        axes.sort(key=lambda axis: len(set(map(str, axis.values))) < 2)
+        return axes[0].name if axes else self.names[0]
 
     @property
     def count(self) -> int:

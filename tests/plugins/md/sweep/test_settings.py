@@ -152,6 +152,10 @@ def test_curves_average_over_seeds_and_split_by_the_other_settings():
     close = made_up(lambda seed, t: seed * 1e-3, grid={"seed": range(4), "temperature": [1]})
     assert close.curves("p")[0].error == pytest.approx([0.05])
     assert len(results.curves("p", "seed")) == 4
+    assert (
+        md.SweepSettings(base=BASE, grid={"density": [0.5], "temperature": [1, 2]}).default_axis
+        == "temperature"
+    )
     with pytest.raises(InputError, match="Did you mean 'density'"):
         results.curves("p", "densty")
 
