@@ -4,6 +4,7 @@ import hashlib
 import threading
 import warnings
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +20,8 @@ _PROGRAMS_IN_MEMORY = 16  # each takes megabytes, and its owners keep one that t
 _PROGRAMS_ON_DISK = 2000
 # These keep a cache of their own. PoCL's binaries also hold only a slow, generic work-group size.
 _SELF_CACHING = ("Portable Computing Language", "NVIDIA CUDA", "Oclgrind", "Apple")
+# Intel's runtime keeps 30 MB for ever of each thread that has compiled, so only this one does.
+_COMPILER = ThreadPoolExecutor(1, "compiler")
 
 
 def read_source(module_file: str, *names: str) -> str:
@@ -68,7 +71,7 @@ class ProgramCache:
             # A damaged binary can crash the driver.
             if stored[:32] == hashlib.sha256(stored[32:]).digest():
                 return cl.Program(self._context, devices, [stored[32:]]).build(options)
-        program = self._compile(source, options)
+        program = _COMPILER.submit(self._compile, source, options).result()
         with suppress(OSError):  # a full or read-only cache only costs time
             _store(key, bytes(program.binaries[0]))
         return program
