@@ -172,6 +172,11 @@ class Job(Generic[T]):
     def paused(self) -> bool:
         return not self._may_run.is_set()
 
+    @property
+    def is_stepping(self) -> bool:
+        """Whether it is to pause at some result."""
+        return self._pause_when is not None
+
     def take(self) -> list[T]:
         """The newest result that has not been taken, as a list of one or none."""
         with self._lock:

@@ -71,6 +71,11 @@ class JobRunner(QObject):
         """Whether a job is paused."""
         return self._job is not None and self._job.paused
 
+    @property
+    def is_stepping(self) -> bool:
+        """Whether a job was started or resumed with `pause_when`."""
+        return (job := self._job) is not None and job.is_stepping
+
     def start(self, results: Iterable[Any], pause_when: Callable[[Any], bool] | None = None) -> None:
         """Start a job. One that is active is cancelled, and this one starts when it has ended.
 

@@ -1,6 +1,6 @@
 """The steps of one burst of launches that do more than move."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -15,7 +15,11 @@ FrameOffsets = Callable[[int, int], Steps]
 
 MAX_DUTIES = 4096  #: in one burst
 
-_ROW, _FRAME, _STOP = int(Duty.ROW), int(Duty.FRAME), int(Duty.STOP)  # NumPy is slow with enums
+#: Each duty's bit, the steps until it is next due, and its period.
+Periodic = tuple[tuple[int, int, int], ...]
+
+# NumPy is slow with enums.
+_ROW, _FRAME, _STOP, _NEXT_BLOCK = map(int, (Duty.ROW, Duty.FRAME, Duty.STOP, Duty.NEXT_BLOCK))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,11 @@ class Agenda:
         entries = np.column_stack([np.diff(offsets, prepend=0), duties]).astype(np.uint32)
         detailed = offsets[:-1] if duties[-1] == _STOP else offsets
         return cls(int(offsets[-1]), entries, detailed, *(np.flatnonzero(duties & b) for b in (_ROW, _FRAME)))
+
+    @cached_property
+    def later_blocks(self) -> Steps:
+        """The offsets at which the kernel begins a block by itself."""
+        return self.offsets[np.flatnonzero(self.entries[:, 1] & _NEXT_BLOCK)]
 
     @cached_property
     def on_step(self) -> "Agenda":
@@ -62,14 +71,11 @@ def burst_agenda(
     done: int,
     steps: int,
     ends_block: bool,
-    periodic: tuple[tuple[int, int, int], ...],
+    periodic: Periodic,
     frame_offsets: FrameOffsets | None,
     max_frames: int,
 ) -> Agenda:
-    """For `steps` that follow `done` steps of a block, or for fewer if their frames would be too many.
-
-    Each periodic duty is given as its bit, the steps until it is next due, and its period.
-    """
+    """For `steps` that follow `done` steps of a block, or for fewer if their frames would be too many."""
     due = {bit: np.arange(first, steps, period, dtype=np.int64) for bit, first, period in periodic}
     if frame_offsets:
         due[_FRAME] = frame_offsets(max(done, 1), done + steps) - done
@@ -79,9 +85,35 @@ def burst_agenda(
     if done == 0:  # the block before has saved this step
         due[_ROW] = due[_ROW][due[_ROW] > 0]
 
-    offsets = np.unique(np.concatenate([*due.values(), [steps]]))
+    due[_STOP] = np.array([steps])
+    offsets, duties = _merged(due)
+    duties[-1] |= (_ROW | (_FRAME if frame_offsets else 0)) if ends_block else 0
+    return Agenda.of(offsets, duties)
+
+
+@lru_cache(16)
+def agenda_of_blocks(
+    count: int, length: int, periodic: Periodic, frame_offsets: FrameOffsets | None, framed: range
+) -> Agenda:
+    """For whole blocks, each with its usual duties. Only the last and the `framed` end with a frame."""
+    starts = length * np.arange(count, dtype=np.int64)
+    due = {bit: np.arange(first, count * length, period, dtype=np.int64) for bit, first, period in periodic}
+    due[_ROW] = due[_ROW][due[_ROW] % length > 0]
+    ends = {_STOP | _ROW: starts + length, _NEXT_BLOCK: starts[1:]}
+    if frame_offsets:
+        due[_FRAME] = np.add.outer(starts, frame_offsets(1, length)).ravel()
+        ends[_FRAME] = starts[[*framed, -1]] + length
+    # A block's end comes before the duties that the next block has at the same step.
+    places, duties = _merged({bit: 2 * offsets + 1 for bit, offsets in due.items()}, 2 * starts + 2 * length)
+    for bits, offsets in ends.items():
+        duties[np.searchsorted(places, 2 * offsets)] |= bits
+    return Agenda.of(places // 2, duties)
+
+
+def _merged(due: Mapping[int, Steps], *others: Steps) -> tuple[Steps, NDArray[np.uint32]]:
+    """All these offsets in order, and the duties at each."""
+    offsets = np.unique(np.concatenate([*due.values(), *others]))
     duties = np.zeros(len(offsets), np.uint32)
     for bit, own in due.items():
         duties[np.searchsorted(offsets, own)] |= bit
-    duties[-1] = _STOP | ((_ROW | (_FRAME if frame_offsets else 0)) if ends_block else 0)
-    return Agenda.of(offsets, duties)
+    return offsets, duties

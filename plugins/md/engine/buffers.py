@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Protocol, cast
 
@@ -20,9 +21,11 @@ from femtolab.plugins.md.engine.layout import Layout
 from femtolab.plugins.md.engine.plan import ResolvedPlan, expected_neighbours
 from femtolab.plugins.md.engine.replica_plan import portion_of
 from femtolab.plugins.md.engine.state import State
+from femtolab.plugins.md.model.schedules import SCHEDULE_SIZE
 
 _FRAME_BYTES_PER_BURST = 32 * 2**20
 _LARGEST_PACK = 64 * 2**20  # beyond it, a step takes far longer than a launch
+_LARGEST_PITCH = 2**20  # of the frames that are fetched as a rectangle, in one call
 _SIDED = ("positions", "velocities", "tags")
 
 
@@ -75,13 +78,18 @@ class DeviceFrames:
         for name in elements:
             offset, shape, dtype = self.sections[name]
             arrays[name] = np.empty((self.count, *shape), dtype)
-            for index, frame in enumerate(arrays[name]):
-                start = self.start + index * self.frame_bytes + offset
-                copies.append(
-                    cl.enqueue_copy(self.queue, frame, self.buffer, src_offset=start, is_blocking=False)
-                )
+            copies += self._copy_into(arrays[name], self.start + offset)
         cl.wait_for_events(copies)
         return arrays
+
+    def _copy_into(self, rows: NDArray, start: int) -> list[cl.Event]:
+        copy = partial(cl.enqueue_copy, self.queue, is_blocking=False)
+        if self.frame_bytes > _LARGEST_PITCH or self.count == 1:
+            starts = range(start, start + self.count * self.frame_bytes, self.frame_bytes)
+            return [copy(row, self.buffer, src_offset=at) for row, at in zip(rows, starts, strict=True)]
+        frame, byte = divmod(start, self.frame_bytes)
+        where = {"buffer_origin": (byte, frame), "host_origin": (0, 0), "buffer_pitches": (self.frame_bytes,)}
+        return [copy(rows, self.buffer, region=(rows[0].nbytes, self.count), **where)]
 
 
 class Allotment:
@@ -207,9 +215,10 @@ class Buffers:
         self.numbers, self._stride, self._lists = needs.numbers, needs.stride, needs.lists
         self._sections, self._frame_bytes = needs.sections, needs.frame_bytes
         self.max_frames = min(max(2, _FRAME_BYTES_PER_BURST // self._frame_bytes), MAX_DUTIES // 2)
+        schedule_bytes = len(layout.followed) * SCHEDULE_SIZE * self._real.itemsize
         self._sizes = needs.sizes | {
             # Each begins with a control record, so that a burst takes one copy in each direction.
-            "agenda": record_bytes + 8 * (MAX_DUTIES + 1),
+            "agenda": record_bytes + (8 + schedule_bytes) * (MAX_DUTIES + 1),
             "rows": record_bytes + (MAX_DUTIES + 1) * layout.row_width * sums.itemsize,
             "frames": 16,
         }

@@ -43,6 +43,7 @@ class Duty(IntFlag):
     PEEK = 8  #: with STOP, change nothing
     FIRST_ACTION = 16
     ACTIONS = 16 * (2**MAX_PERIODIC_PIECES - 1)
+    NEXT_BLOCK = 16 * 2**MAX_PERIODIC_PIECES  #: with STOP and ROW, begin another block at this step
 
 
 class Signal(IntEnum):
@@ -82,6 +83,7 @@ def control_dtype(
         ("flip", "i4"),  # whole x edges just taken off the tilt
         *[("z_flips", "i4", (2,))] * defines["HAS_Z_TILTS"],  # and x and y edges, off the third edge
         *[("at_rest", "u4")] * defines["CAN_REST"],
+        *[("schedules_at", "u4")] * bool(defines["FOLLOWED_COUNT"]),  # the next block's, in the agenda
     ]
     return np.dtype(fields, align=True)
 

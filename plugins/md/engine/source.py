@@ -79,6 +79,7 @@ def defines_of(layout: Layout) -> dict[str, int]:
         "SUM_COUNT": len(layout.sums),
         "PAIR_RECORD_COUNT": len(layout.pair_records),
         "REPORTED_COUNT": len(layout.reported),
+        "FOLLOWED_COUNT": len(layout.followed),
         "PROPERTY_COUNT": len(layout.properties),
         "CHANGING_PROPERTY_COUNT": len(changing),
         "DECLARED_PHASE_COUNT": len(layout.phases) + (layout.clusters is not None),
@@ -195,8 +196,12 @@ def physics_source(layout: Layout) -> str:
         for ring, place in enumerate(layout.tabulated)
     ]
     lines.append(_function("void all_follow_schedules", ["real steps"], calls))
-    choices = "".join(f"k == {k} ? {layout.values[place]} : " for k, place in enumerate(layout.reported))
-    lines.append(f"INLINE int reported_value(int k) {{ return {choices}0; }}")
+    for kind, places in (
+        ("reported", map(layout.values.get, layout.reported)),
+        ("followed", layout.followed),
+    ):
+        choices = "".join(f"k == {k} ? {at} : " for k, at in enumerate(places))
+        lines.append(f"INLINE int {kind}_value(int k) {{ return {choices}0; }}")
     return "\n".join(lines)
 
 

@@ -24,6 +24,7 @@ from femtolab.plugins.md.engine.source import (
     physics_source,
 )
 from femtolab.plugins.md.engine.state import State, check_box
+from femtolab.plugins.md.model.schedules import SCHEDULE_SIZE, Schedule
 
 # NVIDIA's driver spends time on each buffer at every launch, so those that a kernel cannot use are null.
 _NEEDED_FOR = {
@@ -50,6 +51,8 @@ class SystemKernel(ABC):
     control: np.void
     #: The state at the last `save_checkpoint`, or else at the start.
     checkpoint: Checkpoint
+    #: Whether an agenda may hold several blocks.
+    joins_blocks = False
 
     def __init__(self, device: Device, layout: Layout, plan: ResolvedPlan, state: State) -> None:
         self.device, self.layout, self.plan = device, layout, plan
@@ -151,15 +154,18 @@ class SystemKernel(ABC):
         """End a rest."""
         self.control["step"], self.control["at_rest"] = step, 0
 
-    def begin_block(self, elapsed: float, dt: float, stage_duration: float, lag: float) -> None:
+    def begin_block(self, stage_first: int, dt: float, stage_duration: float, lag: float) -> None:
         """A block starts from a fresh sort and fresh lists, so that its bits depend on no history."""
         self.control["block_start"] = step = self.step
         self.control["lists_stale"] = 1
-        self._timing = step - round(elapsed / dt), dt, stage_duration, lag
+        self._timing = stage_first, dt, stage_duration, lag
         for at, schedule in self.layout.followed.items():
-            since = elapsed if schedule.spans_stage() else elapsed + lag
-            coefficients = schedule.coefficients(since, dt, stage_duration)
-            self.control["values"][at + 1 : at + 1 + len(coefficients)] = coefficients
+            self.control["values"][at + 1 : at + SCHEDULE_SIZE] = self._coefficients(schedule, step)
+
+    def _coefficients(self, schedule: Schedule, block_start: int) -> list[float]:
+        stage_first, dt, stage_duration, lag = self._timing
+        elapsed = (block_start - stage_first) * dt
+        return schedule.coefficients(elapsed if schedule.spans_stage() else elapsed + lag, dt, stage_duration)
 
     def timetable(self, last_step: int) -> NDArray[np.floating]:
         """In float64, so that a formula keeps its digits however late in the run."""
@@ -201,7 +207,7 @@ class StepKernel(SystemKernel):
             self._names = ["pack", "before", "after", *places, *unpacked]
         self._frames_at = self._names.index("frames")
         self._set_arguments()
-        self._phases_per_step = 1.0
+        self._phases_per_step, self.joins_blocks = 1.0, not self._can_rest
         # An idle launch: some drivers only now compile, or refuse the work-group size.
         self._launch(1, np.zeros(0, np.uint8), 0)
         self.save_checkpoint()
@@ -237,6 +243,8 @@ class StepKernel(SystemKernel):
         control["duties_done"] = control["frames_done"] = 0
         control["phase"] = int(Phase.START)
         first_phase, entries = int(control["phases_done"]), agenda.entries.ravel().view(np.uint8)
+        if self.layout.followed and len(agenda.later_blocks):
+            entries = self._with_schedules(entries, (self.step + agenda.later_blocks).tolist())
 
         needs_device = self.plan.resident and self.plan.work_groups > 1
         with self.device.lease.exclusive() if needs_device else self.device.lease.shared():
@@ -258,6 +266,14 @@ class StepKernel(SystemKernel):
         elif agenda.steps >= 16:
             self._phases_per_step = (int(control["phases_done"]) - first_phase) % 2**32 / agenda.steps
         return rows.astype(np.float64), frames
+
+    def _with_schedules(self, entries: NDArray[np.uint8], block_starts: list[int]) -> NDArray[np.uint8]:
+        schedules, real = self.layout.followed.values(), self.control["values"].dtype
+        table = np.array(
+            [self._coefficients(each, step) for step in block_starts for each in schedules], real
+        )
+        self.control["schedules_at"] = len(entries) // real.itemsize
+        return np.concatenate((entries, table.ravel().view(np.uint8)))
 
     def _launch(self, count: int, entries: NDArray[np.uint8], row_count: int) -> NDArray[np.floating]:
         """Gives the rows, which the next call overwrites.

@@ -1,8 +1,9 @@
-"""Cuts timeblocks into short bursts of launches, and deals with what stops the kernel."""
+"""Cuts or joins timeblocks into short bursts of launches, and deals with what stops the kernel."""
 
 import logging
 import time
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -10,7 +11,15 @@ from numpy.typing import NDArray
 
 from femtolab.compute import Device
 from femtolab.errors import BuildError, DeviceError, FemtolabError, InputError
-from femtolab.plugins.md.engine.agenda import MAX_DUTIES, Agenda, FrameOffsets, burst_agenda, standing_agenda
+from femtolab.plugins.md.engine.agenda import (
+    MAX_DUTIES,
+    Agenda,
+    FrameOffsets,
+    Periodic,
+    agenda_of_blocks,
+    burst_agenda,
+    standing_agenda,
+)
 from femtolab.plugins.md.engine.buffers import Checkpoint, DeviceFrames
 from femtolab.plugins.md.engine.control import Duty, Phase
 from femtolab.plugins.md.engine.layout import TIMETABLE_STEPS, Layout
@@ -22,6 +31,8 @@ from femtolab.plugins.md.engine.state import State
 from femtolab.plugins.md.engine.step_kernel import Halt, StepKernel, SystemKernel
 
 log = logging.getLogger(__name__)
+
+_ROW = int(Duty.ROW)
 
 
 class SimulationError(FemtolabError):
@@ -43,6 +54,13 @@ class BlockSpec:
     must_rest: bool = False  #: whether it is an error to be still moving at its end
 
 
+class Series(NamedTuple):
+    """Blocks that are alike, from the present one on, between which the host has nothing to do."""
+
+    blocks: int
+    framed: range  #: those of them whose last frame is wanted
+
+
 @dataclass(frozen=True, eq=False)
 class BurstOutput:
     """What a burst gives: observables of its detailed steps, and its frames."""
@@ -55,7 +73,7 @@ class BurstOutput:
 
 
 class Stepper:
-    """How a block is cut into bursts never changes a bit of it. A replica takes a seat among `batches`."""
+    """How blocks are cut or joined into bursts changes no bit. A replica takes a seat among `batches`."""
 
     def __init__(
         self, device: Device, system: System, plan: ComputePlan, state: State, batches: Batches | None = None
@@ -64,6 +82,7 @@ class Stepper:
         self.notices: list[str] = []
         self.kernel = self._make_kernel(device, plan, state, batches or (Batches() if plan.batched else None))
         self._steps_per_second = 2e6 / (len(state.tags) + 2000)  # a cautious first guess
+        self._apart_until = 0  # the step up to which blocks are not joined
 
     def _make_kernel(
         self, device: Device, plan: ComputePlan, state: State, batches: Batches | None
@@ -127,14 +146,15 @@ class Stepper:
 
     def begin_block(self, block: BlockSpec) -> None:
         self._block = block
-        elapsed = (block.first - block.stage_first) * block.dt
-        self.kernel.begin_block(elapsed, block.dt, block.stage_steps * block.dt, block.lag)
+        self.kernel.begin_block(block.stage_first, block.dt, block.stage_steps * block.dt, block.lag)
 
     def peek(self, with_frame: bool = True) -> BurstOutput:
         """The present step's observables and frame. It leaves the run exactly as it was."""
         return self._carry_out(standing_agenda(with_frame, True))
 
-    def advance(self, seconds: float, most_steps: int | None = None) -> BurstOutput:
+    def advance(
+        self, seconds: float, most_steps: int | None = None, series: Series | None = None
+    ) -> BurstOutput:
         """Go on for about this long. A block's end brings the velocities on step and moves `checkpoint`."""
         if self.is_at_rest:
             return self._skip_to_block_end()
@@ -142,7 +162,9 @@ class Stepper:
         wanted = int(min(max(seconds * self._steps_per_second, 1), 2**30))
         left = self._block.last - first
         steps = min(left if left < 1.3 * wanted else wanted, most_steps or left)
-        output = self._carry_out(self._agenda(first + steps))
+        may_join = self.kernel.joins_blocks and first == self._block.first and first >= self._apart_until
+        output = self._join(series, min(wanted, most_steps or wanted)) if series and may_join else None
+        output = output or self._carry_out(self._agenda(first + steps))
         reached = self.step
         if not self.is_at_rest:
             measured = (reached - first) / (time.perf_counter() - started)
@@ -152,6 +174,26 @@ class Stepper:
         if reached == self._block.last:
             self.kernel.save_checkpoint()
         return output
+
+    def _join(self, series: Series, steps: int) -> BurstOutput | None:
+        """Whole blocks of at most these steps, in one launch. None if they are to go one by one."""
+        block = self._block
+        if (agenda := _joined_agenda(self.layout, block, series, steps, self.kernel.max_frames)) is None:
+            return None
+        try:
+            totals, frames = self.kernel.run(agenda)
+        except (Halt, InputError):  # it will come again, and then the blocks before it are kept
+            self._apart_until = block.first + agenda.steps
+            self._begin_block_again(self.kernel.plan)
+            return None
+        self._block = replace(block, last=block.first + agenda.steps)
+        return BurstOutput(block.first, agenda, totals, self.layout.observables(totals), frames)
+
+    def _begin_block_again(self, plan: ResolvedPlan) -> None:
+        device, state = self.kernel.device, self.checkpoint.download()
+        del self.kernel
+        self.kernel = StepKernel(device, self.layout, plan, state)
+        self.begin_block(self._block)
 
     def _skip_to_block_end(self) -> BurstOutput:
         block = self._block
@@ -183,11 +225,7 @@ class Stepper:
     def _replay_without_residing(self, step: int) -> None:
         """Ordinary launches of the same work-groups give the same bits."""
         self._notify("The resident kernel's work-groups did not run together, so ordinary launches are used.")
-        device, resolved = self.kernel.device, replace(self.kernel.plan, resident=False)
-        state = self.checkpoint.download()
-        del self.kernel
-        self.kernel = StepKernel(device, self.layout, resolved, state)
-        self.begin_block(self._block)
+        self._begin_block_again(replace(self.kernel.plan, resident=False))
         while self.step < step:
             self._carry_out(self._agenda(step))
             if self.is_at_rest:
@@ -230,9 +268,29 @@ class Stepper:
 
 def agenda_for(layout: Layout, block: BlockSpec, first: int, stop: int, max_frames: int) -> Agenda:
     """The steps with duties from `first` up to `stop`, or to an earlier stop if they would be too many."""
-    periods = {Duty.ROW.value: block.rows_every, **layout.duty_periods}
-    steps = min(stop - first, max(1, int(MAX_DUTIES / 4 / sum(1 / each for each in periods.values()))))
-    steps = min(steps, TIMETABLE_STEPS - 1) if layout.tabulated else steps
-    periodic = tuple((bit, min(-first % period, steps), period) for bit, period in periods.items())
+    steps, periodic = _periodic_duties(layout, block, first, stop - first)
     ends_block = first + steps == block.last
     return burst_agenda(first - block.first, steps, ends_block, periodic, block.frame_offsets, max_frames)
+
+
+def _joined_agenda(
+    layout: Layout, block: BlockSpec, series: Series, steps: int, max_frames: int
+) -> Agenda | None:
+    """For as many whole blocks as the steps, the duties and the frames have room for, if that is several."""
+    length, offsets = block.last - block.first, block.frame_offsets
+    steps, periodic = _periodic_duties(layout, block, block.first, steps)
+    if (count := min(series.blocks, steps // length, MAX_DUTIES // 4)) < 2:
+        return None
+    frames = len(offsets(1, length)) + 1 / series.framed.step if offsets else 0
+    if frames and (count := min(count, int((max_frames - 2) / frames))) < 2:
+        return None
+    framed = range(series.framed.start, min(series.framed.stop, count), series.framed.step)
+    return agenda_of_blocks(count, length, periodic, offsets, framed)
+
+
+def _periodic_duties(layout: Layout, block: BlockSpec, first: int, steps: int) -> tuple[int, Periodic]:
+    """How many of these steps one burst has room for, and what falls due in them."""
+    periods = {_ROW: block.rows_every, **layout.duty_periods}
+    steps = min(steps, max(1, int(MAX_DUTIES / 4 / sum(1 / each for each in periods.values()))))
+    steps = min(steps, TIMETABLE_STEPS - 1) if layout.tabulated else steps
+    return steps, tuple((bit, min(-first % period, steps), period) for bit, period in periods.items())

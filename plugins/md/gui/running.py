@@ -89,6 +89,7 @@ class Running(QObject):
         self._model.begin_run(run)
         run.is_watched = lambda: self._viewer.is_on_screen
         run.is_pausing = lambda: self._job.paused
+        run.is_stepping = lambda: self._job.is_stepping
         has_thermostat = (
             hasattr(run.settings.integrator, "temperature") and not run.settings.isoconfigurational.runs
         )

@@ -90,10 +90,12 @@ class BlockRunner:
             self.file.start_again()
         self._start_was_edited = False
 
-    def advance(self, seconds: float, most_steps: int | None) -> tuple[Scalars, FrameBatch]:
-        """Go on for about this long. Gives the new rows and frames."""
+    def advance(
+        self, seconds: float, most_steps: int | None, across_blocks: bool = False
+    ) -> tuple[Scalars, FrameBatch]:
+        """Go on for about this long. Gives the new rows and frames. Blocks that it joins count as one."""
         first, started, skips = self.live.step, time.perf_counter(), self.live.is_at_rest
-        scalars, frames = self.live.advance(seconds, most_steps)
+        scalars, frames = self.live.advance(seconds, most_steps, across_blocks)
         scalars, step = self.take(scalars, [frames]), self.live.step
         self.note_steps(0 if skips else step - first, time.perf_counter() - started)
         if self.live.at_block_end:

@@ -146,7 +146,7 @@ def _repeat(
 def _drive(simulation: Simulation, output: Path | None, as_json: bool) -> None:
     """Ctrl-C, a batch system's SIGTERM or a closed terminal's SIGHUP ends the run between two launches."""
     with deferred_signals() as received, closing(simulation), suppress(Interrupted):
-        for _ in with_progress(simulation.run_bursts(), "Running"):
+        for _ in with_progress(simulation.run_bursts(across_blocks=True), "Running"):
             if received:
                 break
     if simulation.finished_blocks < simulation.timeblocks:

@@ -1,7 +1,7 @@
 """Frames that a burst has left on the device, until someone asks for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,11 @@ class FrameBatch:
     @cached_property
     def edges(self) -> NDArray[np.float64]:
         return box_matrices(self.totals[:, :BOX_SIZE], self.particles.dimensions)
+
+    def without_last(self) -> "FrameBatch":
+        count, held = len(self.steps) - 1, self.on_device
+        held = replace(held, count=count) if held and count else None
+        return FrameBatch(self.steps[:count], self.times[:count], self.totals[:count], self.particles, held)
 
     def download(self, names: Sequence[str]) -> dict[str, NDArray]:
         """These elements of each frame, by H5MD's names, and the box's lowest corners as "box/offset"."""

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -177,17 +177,20 @@ class Isoconfigurational:
     # Running
 
     @checked
-    def run_bursts(self, seconds: float = 0.05) -> Generator[Burst, None, None]:
+    def run_bursts(
+        self, seconds: float = 0.05, across_blocks: bool | Callable[[], bool] = False
+    ) -> Generator[Burst, None, None]:
         """Run to the end in short bursts, for progress, snapshots and cancelling.
 
         Args:
             seconds: About how long a burst lasts, in s of wall time.
+            across_blocks: As for a `Simulation`, in the stages before the runs part.
 
         Yields:
             A burst's `progress`, whether it `ends_block`, and `scalars`, which are averaged over the runs.
         """
         if self._first_stages and self._displacements is None:
-            with closing(self._first_stages.run_bursts(seconds)) as bursts:
+            with closing(self._first_stages.run_bursts(seconds, across_blocks)) as bursts:
                 for burst in bursts:
                     yield replace(burst, progress=replace(burst.progress, total=self._protocol.last_step))
         if self._has_gap:

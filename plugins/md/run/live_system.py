@@ -12,7 +12,7 @@ from femtolab.plugins.md.engine.piece import Columns, System
 from femtolab.plugins.md.engine.plan import ComputePlan, ResolvedPlan
 from femtolab.plugins.md.engine.seats import Batches
 from femtolab.plugins.md.engine.state import State
-from femtolab.plugins.md.engine.stepper import BlockSpec, BurstOutput, Stepper
+from femtolab.plugins.md.engine.stepper import BlockSpec, BurstOutput, Series, Stepper
 from femtolab.plugins.md.integrators.base import Integrator
 from femtolab.plugins.md.integrators.minimisers import Minimiser
 from femtolab.plugins.md.interactions.constraints import hold
@@ -93,11 +93,19 @@ class LiveSystem:
     def begin_block(self) -> None:
         self.stepper.begin_block(self.next_block())
 
-    def advance(self, seconds: float, most_steps: int | None) -> tuple[Scalars, FrameBatch]:
+    def advance(
+        self, seconds: float, most_steps: int | None, across_blocks: bool
+    ) -> tuple[Scalars, FrameBatch]:
         """The new rows and frames."""
         self._present = None
-        output = self.stepper.advance(seconds, most_steps)
+        output = self.stepper.advance(seconds, most_steps, self._rest_of_stage() if across_blocks else None)
         return self._unpacked(output, self.at_block_end)
+
+    def _rest_of_stage(self) -> Series:
+        stage, spacing = self.setup.stage, self.protocol.save.blocks_per_frame
+        finished = stage.block_at(self.step)
+        count = stage.block_at(self.protocol.last_step_of(stage)) - finished
+        return Series(count, range(-(finished + 1) % spacing, count, spacing))
 
     def note_move(self) -> None:
         """An ensemble has taken it on."""

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Callable, Generator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from femtolab.compute.workloads import Tuning
 from femtolab.errors import InputError, describe, is_expected
-from femtolab.plugins.md.actions.base import RuntimeAction
 from femtolab.plugins.md.engine.seats import Seat
 from femtolab.plugins.md.engine.stepper import BlockSpec
 from femtolab.plugins.md.model.provenance import checksum
@@ -37,11 +36,14 @@ class Replica(Simulation):
         self.error: Exception | None = None
         self._runner, self._live, self._changes = runner, runner.live, changes
 
-    def run_bursts(self, seconds: float = 0.05) -> Generator[Burst, None, None]:
+    def run_bursts(
+        self, seconds: float = 0.05, across_blocks: bool | Callable[[], bool] = False
+    ) -> Generator[Burst, None, None]:
         """Refused, as are `run` and `run_timeblocks`: run the ensemble.
 
         Args:
             seconds: Not used.
+            across_blocks: Not used.
         """
         raise InputError("A replica runs with its ensemble. Call the ensemble's run or run_timeblocks.")
 
@@ -102,7 +104,7 @@ class Member:
         saving = self.spec.must_rest, self.spec.rows_every, save.schedule, save.every, save.base
         self.kind = seat.batch, *blocks, *saving, *layout.duty_periods.items()
         is_followed = layout.followed or layout.tabulated or seat.defines["CAN_REST"]
-        is_plain = not (is_followed or self._scripts())
+        is_plain = not (is_followed or self.replica._scripts())
         self._quiet_before = stage.block_at(live.protocol.last_step_of(stage)) if is_plain else 0
 
     def end_block(self) -> None:
@@ -110,16 +112,12 @@ class Member:
             self.runner.end_block(())
             return
         was_edited = self._changes.configuration.is_edited
-        self.runner.end_block(self._changes.duties_at_block_end(self._scripts()))
+        self.runner.end_block(self.replica._duties())
         if was_edited:
             raise InputError(
                 "The configuration was changed in mid-block, and that change is dropped. "
                 "Change it between blocks."
             )
-
-    def _scripts(self) -> list[Callable[[], None]]:
-        own = (a for a in self.live.protocol.actions if type(a).after_block is not RuntimeAction.after_block)
-        return [partial(action.after_block, self.replica) for action in own]
 
     def attempt(self, work: Callable[..., Any], *arguments: Any) -> bool:
         """False if that has stopped the replica. A fault in a script stops the whole ensemble."""

@@ -104,8 +104,12 @@ class RunFile:
 
     def record(self, scalars: Scalars, *frames: FrameBatch) -> None:
         for batch in frames:
-            if batch.on_device and self._keeps_frames():
-                self._queue.put(batch)
+            # Only a burst's last frame can be one that the file skips.
+            if (
+                batch.on_device
+                and (kept := batch if self._keeps_frames() else batch.without_last()).on_device
+            ):
+                self._queue.put(kept)
         self._queue.put(scalars)
 
     def record_share(self, stretch: Stretch, index: int) -> None:
@@ -113,7 +117,7 @@ class RunFile:
         self._queue.put(Share(stretch if self._keeps_frames() else stretch.without_frames, index))
 
     def _keeps_frames(self) -> bool:
-        """Those of the burst that has just ended."""
+        """That of the present step, if it has one."""
         live, spacing = self._live, self._live.protocol.save.blocks_per_frame
         if spacing == 1:
             return True

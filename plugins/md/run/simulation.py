@@ -134,11 +134,15 @@ class Simulation:
     # Running
 
     @checked
-    def run_bursts(self, seconds: float = 0.05) -> Generator[Burst, None, None]:
+    def run_bursts(
+        self, seconds: float = 0.05, across_blocks: bool | Callable[[], bool] = False
+    ) -> Generator[Burst, None, None]:
         """Run to the end in short bursts, for progress, snapshots and cancelling.
 
         Args:
             seconds: About how long a burst lasts, in s of wall time.
+            across_blocks: Let a burst finish several short blocks in one launch, which is faster and gives
+                the same bits. A function is asked before each burst.
 
         Yields:
             A burst's `progress`, its new `scalars`, whether it `ends_block`, and its `frames()`.
@@ -151,7 +155,8 @@ class Simulation:
                 if runner.block is Block.AWAITED:
                     changes.apply()
                     runner.begin_block()
-                scalars, frames = runner.advance(seconds, self.burst_steps)
+                joins = across_blocks() if callable(across_blocks) else across_blocks
+                scalars, frames = runner.advance(seconds, self.burst_steps, joins and not self._scripts())
                 if ends_block := runner.block is Block.ENDING:
                     was_edited = changes.configuration.is_edited
                     runner.end_block(self._duties())
@@ -168,8 +173,15 @@ class Simulation:
             runner.settle()
 
     def _duties(self) -> list[Callable[[], None]]:
-        actions = self._live.protocol.actions
-        return self._changes.duties_at_block_end([partial(action.after_block, self) for action in actions])
+        return self._changes.duties_at_block_end(self._scripts())
+
+    def _scripts(self) -> list[Callable[[], None]]:
+        """What the actions do in Python after each block."""
+        hooks, idle = (
+            (action.after_block for action in self._live.protocol.actions),
+            RuntimeAction.after_block,
+        )
+        return [partial(hook, self) for hook in hooks if getattr(hook, "__func__", None) is not idle]
 
     def run_timeblocks(self) -> Iterator[Timeblock]:
         """Run to the end, block by block. Leave the loop and call it again to go on.
@@ -187,7 +199,7 @@ class Simulation:
 
     def run(self) -> Summary:
         """Run to the end, and give the `summary`."""
-        for _ in self.run_bursts():
+        for _ in self.run_bursts(across_blocks=True):
             pass
         return self.summary()
 

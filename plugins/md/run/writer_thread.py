@@ -196,7 +196,8 @@ class FileQueue:
 
     def _can_wait(self) -> bool:
         ends = [item for item in self._waiting if isinstance(item, BlockEnd)]
-        return bool(ends) and not (self.is_draining or self._is_full() or any(e.has_frame for e in ends))
+        has_frame = any(e.has_frame for e in ends) or any(isinstance(i, FrameBatch) for i in self._waiting)
+        return bool(ends) and not (self.is_draining or self._is_full() or has_frame)
 
     def take(self) -> list[Item]:
         """For the thread, as is `write`."""

@@ -101,9 +101,10 @@ class LiveRun:
         self.temperature: float | Schedule | None = None
         self.probe: Probe | None = None
         self.slow_start = False
-        #: Whether the view is on the screen, and whether the run is about to pause.
+        #: Whether the view is on the screen, the run is about to pause, and it is to pause after this block.
         self.is_watched: Callable[[], bool] = lambda: True
         self.is_pausing: Callable[[], bool] = lambda: False
+        self.is_stepping: Callable[[], bool] = lambda: False
         self._repeat_with_frame = self._is_slow = False
 
     def ends_step(self, update: Update) -> bool:
@@ -221,7 +222,11 @@ class LiveRun:
             yield burst
             time.sleep(min(max(started + steps / pace - time.perf_counter(), 0), 2 * _SLOW_BURST_SECONDS))
         self._is_slow = False
-        yield from simulation.run_bursts(usual_seconds)
+        yield from simulation.run_bursts(usual_seconds, self._may_join_blocks)
+
+    def _may_join_blocks(self) -> bool:
+        probe = self.probe
+        return not (self.is_stepping() or self.stop_step < math.inf or (probe and probe.needs_every_block))
 
 
 def new_run(

@@ -1,3 +1,5 @@
+#define SCHEDULE_COEFFICIENTS 6
+
 // A ramp plus a sine. `at` holds the present value, then what `Schedule.coefficients` gives.
 INLINE void follow_schedule(local real *at, real steps_into_block)
 {

@@ -75,16 +75,34 @@ INLINE void write_row(const World *w)
     for (int k = 0; k < REPORTED_COUNT; k++) *row++ = c->values[reported_value(k)];
 }
 
+INLINE void take_next_entry(const World *w)
+{
+    local Control *c = w->control;
+    const uint2 entry = AFTER_RECORD(const uint2, w->agenda)[++c->duties_done];
+    c->steps_to_duty = entry.x;
+    c->next_duties = entry.y;
+}
+
+// What the host's `begin_block` does between launches. The later blocks' schedules follow the agenda's entries.
+INLINE uint begin_block(const World *w)
+{
+    local Control *c = w->control;
+    c->block_start = c->step;
+    take_next_entry(w);
+#if FOLLOWED_COUNT
+    for (int k = 0; k < FOLLOWED_COUNT; k++)
+        for (int n = 1; n <= SCHEDULE_COEFFICIENTS; n++)
+            c->values[followed_value(k) + n] = AFTER_RECORD(const real, w->agenda)[c->schedules_at++];
+#endif
+    return PHASE_START;
+}
+
 INLINE uint end_move(const World *w, uint counts)
 {
     local Control *c = w->control;
     all_after_move(w);
     if (CHANGES_BOX) copy_box(c->box, c->next_box);
-    if (c->duties != 0) {
-        const uint2 entry = AFTER_RECORD(const uint2, w->agenda)[++c->duties_done];
-        c->steps_to_duty = entry.x;
-        c->next_duties = entry.y;
-    }
+    if (c->duties != 0) take_next_entry(w);
     c->steps_to_duty--;
     c->step++;
     c->on_step = 0;
@@ -109,7 +127,7 @@ INLINE uint after_forces(const World *w)
     if (moves_with_forces(c->duties)) return PHASE_MOVED;
     if (!(c->duties & DUTY_STOP)) return prepare_move(w, PHASE_MOVE);
     if (!(c->duties & DUTY_PEEK)) c->on_step = 1;
-    return PHASE_DONE;
+    return !REPLICAS && c->duties & DUTY_NEXT_BLOCK ? begin_block(w) : PHASE_DONE;
 }
 
 // `counts` is what await_arrivals gave for the phase that has just ended.
@@ -123,15 +141,15 @@ INLINE uint next_phase(const World *w, uint counts)
 #if TRIAL_PHASE_COUNT
     if (phase - FIRST_TRIAL_PHASE < TRIAL_PHASE_COUNT) return after_trial_phase(w, counts);
 #endif
-    if (phase == PHASE_FORCE && (phase = after_forces(w)) != PHASE_MOVED) return phase;
+    if (phase == PHASE_FORCE && (phase = after_forces(w)) != PHASE_MOVED && phase != PHASE_START) return phase;
     if (phase == PHASE_MOVE || phase == PHASE_MOVED) return end_move(w, counts);
     if (phase == PHASE_SORT) {
         c->position_side ^= 1;
         c->side ^= 1;
         return BRICKS ? PHASE_LAY : PHASE_LIST;
     }
-    if (phase != PHASE_LIST) return phase + 1;
-    c->lists_stale = 0;
+    if (phase != PHASE_LIST && phase != PHASE_START) return phase + 1;
+    c->lists_stale = phase == PHASE_START;
     return start_step(w);
 }
 

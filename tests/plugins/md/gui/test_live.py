@@ -24,8 +24,8 @@ def test_the_window_opens_on_a_crystal_and_one_click_melts_it(user):
     user.settle()
     assert user.shown.values == pytest.approx(0.57452, abs=1e-4)  # fcc
     user.press("Run")
-    user.until(lambda: user.shown.frame.step > 0)
-    click(user.md.controls.slow_start)
+    # At full speed, a GPU would melt it between two pictures.
+    assert user.md.controls.slow_start.isChecked()
     user.until(lambda: user.shown.values.mean() < 0.38 or not user.md.job.active)
     assert user.md.job.active and user.shown.frame.step < 8000
     _, temperatures = user.curve("Temperature", "temperature", 50)

@@ -68,7 +68,7 @@ def test_these_are_all_the_integrators():
 def test_a_run_that_is_watched_stopped_and_resumed_has_the_same_bits(kind, variant, tmp_path):
     integrator, start = integrator_for(kind, variant), liquid(variant)
     whole = simulate(start, integrator, 90, 3, variant=variant, output="memory")
-    whole.run()
+    list(whole.run_bursts(1000, across_blocks=True))
 
     with simulate(start, integrator, 90, 3, variant=variant, output=tmp_path / "run.h5") as stopped:
         for _ in stopped.run_bursts(seconds=0):

@@ -39,7 +39,7 @@ def pressure_tensor(particles, potential=CUT):
 def assert_resumes_bit_for_bit(path, *parts, after=1, **options):
     """Stops it in the middle of the block after these. Gives the run that was not stopped."""
     whole = simulate(*parts, output="memory", **options)
-    whole.run()
+    list(whole.run_bursts(1000, across_blocks=True))
     with simulate(*parts, output=path, **options) as stopped:
         for burst in stopped.run_bursts(seconds=0):
             if stopped.finished_blocks == after and not burst.ends_block:
