@@ -65,7 +65,8 @@ class StatusBar(QStatusBar):
             self.bar.setRange(0, 0)
             return
         self.bar.setRange(0, _BAR_STEPS)
-        self.bar.setValue(round(_BAR_STEPS * progress.done / progress.total))
+        # At 0, Fusion would go on with the animation of an unknown length, and repaint 60 times a second.
+        self.bar.setValue(max(round(_BAR_STEPS * progress.done / progress.total), 1))
         if job.paused or self._waits:
             self._first_seen = None
         self.bar.setFormat(f"%p%{self._time_left(progress, progress.total)}")
