@@ -33,7 +33,6 @@ from femtolab.settings import Settings, presentation_of
 
 _SHARE, _SHARE_UNDER_A_BAROSTAT = 0.49, 0.42  # of the box's width, for a cutoff
 _CONDENSED_SPACING = 2.15  # Å, between the atoms of water
-_MOST_QUASISTATIC_STEPS = 100_000  # for one increment; those that are not needed cost nothing
 #: The dotted name of a key, and its value with its reduced unit.
 _Entry = tuple[str, tuple[Any, str]]
 
@@ -49,7 +48,7 @@ def completed(given: Protocol, particles: Configuration) -> Protocol:
             particles, given.all_interactions, integrators, given.run.units, given.seed
         )
         hold(particles, given.interactions_of(given.resolved_stages[0]).values())
-        whole = replace(given, run=given.run.replace(units=particles.units))
+        whole = replace(given, run=given.run.replace(units=particles.units), dimensions=particles.dimensions)
         _check_potentials(whole, particles, start_checks.check_type_order)
         whole.interactions = _completed_together(given.interactions, whole, particles)
         whole.stages = [_with_completed_interactions(stage, whole, particles) for stage in given.stages]
@@ -188,20 +187,19 @@ def _check_potentials(protocol: Protocol, particles: Configuration, check: Any) 
 
 
 def _completed_stage(protocol: Protocol, index: int, particles: Configuration, scales: Scales) -> Stage:
-    stage, integrator = protocol.stages[index], protocol.resolved_stages[index].integrator
-    before = protocol.resolved_stages[max(index - 1, 0)].integrator
+    stage, resolved = protocol.stages[index], protocol.resolved_stages[index]
+    integrator, before = resolved.integrator, protocol.resolved_stages[max(index - 1, 0)].integrator
     filled: dict[str, object] = {}
     if stage.integrator is not None:
         filled["integrator"] = stage.integrator.completed(scales, protocol.integrator)
     if stage.action:
         filled["action"] = tuple(completed_action(action, protocol, particles) for action in stage.action)
-    is_quasistatic = isinstance(integrator, Minimiser) and (stage.strain or stage.probe_strain)
-    if is_quasistatic and stage.steps_per_timeblock is None:
-        filled["steps_per_timeblock"] = max(protocol.run.steps_per_timeblock, _MOST_QUASISTATIC_STEPS)
+    if isinstance(integrator, Minimiser) and resolved.deformation:
+        filled["steps_per_timeblock"] = resolved.steps_per_timeblock
     if stage.probe_strain:
         cycle = probing_blocks(particles.dimensions)
-        filled["timeblocks"] = stage.timeblocks or cycle
-        if (stage.timeblocks or 0) % cycle:
+        filled["timeblocks"] = resolved.timeblocks
+        if resolved.timeblocks % cycle:
             raise InputError(
                 f"Stage {index + 1} probes the box in cycles of {cycle} blocks, so its timeblocks must be "
                 f"a multiple of {cycle}, or left out."

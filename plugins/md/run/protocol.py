@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from femtolab.errors import InputError
 from femtolab.plugins.md.actions.base import RuntimeAction
 from femtolab.plugins.md.actions.compression import compression
-from femtolab.plugins.md.actions.deformation import Deformation
+from femtolab.plugins.md.actions.deformation import Deformation, probing_blocks
 from femtolab.plugins.md.actions.groups import Freeze, with_groups
 from femtolab.plugins.md.actions.stress import StressTensor
 from femtolab.plugins.md.actions.thermodynamics import thermodynamics
@@ -35,6 +35,7 @@ from femtolab.plugins.md.run.settings import (
 )
 
 _NUMBERS_PER_STAGE = 1000
+_MOST_QUASISTATIC_STEPS = 100_000  # for one increment; those that are not needed cost nothing
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class Protocol:
     files: PotentialFiles = field(default_factory=PotentialFiles)
     #: The `value` and `unit` of each key that the user left out, once the run is completed.
     taken: dict[str, dict[str, Any]] = field(default_factory=dict)
+    dimensions: int = 3  #: they matter only to a probing stage that leaves out its length
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**63:
@@ -113,8 +115,7 @@ class Protocol:
             for name in ("pressure", "shear_rate"):
                 if (value := getattr(stage, name)) is not None:
                     integrator = _with_target(integrator, name, value)
-            blocks = stage.timeblocks or self.run.timeblocks
-            steps = stage.steps_per_timeblock or self.run.steps_per_timeblock
+            blocks, steps = self._length_of(stage, integrator)
             own = integrator, stage.density, stage.initial_temperature, _deformation(stage, blocks, steps)
             self.resolved_stages.append(ResolvedStage(index, stage.name, block, step, blocks, steps, *own))
             block, step = block + blocks, step + blocks * steps
@@ -124,10 +125,19 @@ class Protocol:
         self.real = np.dtype(np.float64 if self.run.precision == "double" else np.float32)
         self.units = UNITS[self.run.units or "reduced"]
 
+    def _length_of(self, stage: Stage, integrator: Integrator) -> tuple[int, int]:
+        """Its blocks, and the steps of each."""
+        blocks = probing_blocks(self.dimensions) if stage.probe_strain else self.run.timeblocks
+        is_quasistatic = isinstance(integrator, Minimiser) and bool(stage.strain or stage.probe_strain)
+        steps = max(self.run.steps_per_timeblock, _MOST_QUASISTATIC_STEPS * is_quasistatic)
+        return stage.timeblocks or blocks, stage.steps_per_timeblock or steps
+
     @classmethod
     def from_settings(cls, settings: RunSettings) -> "Protocol":
         parts = settings.interactions, settings.integrator, settings.run, settings.stage
-        return cls(*parts, list(settings.action), settings.save, settings.system.seed)
+        is_open = any(stage.probe_strain and not stage.timeblocks for stage in settings.stage)
+        dimensions = settings.dimensions if is_open else 3  # which may read a file
+        return cls(*parts, list(settings.action), settings.save, settings.system.seed, dimensions=dimensions)
 
     def took(self, place: str, keys: Sequence[str]) -> bool:
         """Whether the user left all of these out, at a place such as "pair.2"."""

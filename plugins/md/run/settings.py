@@ -30,7 +30,7 @@ from femtolab.plugins.md.model.schedules import PositiveVarying, Varying
 from femtolab.plugins.md.model.units import UNITS, Units, UnitsName
 from femtolab.plugins.md.run.defaults import complete_particles
 from femtolab.plugins.md.run.migration import from_version_1
-from femtolab.plugins.md.start.files import files_behind, units_stated_in
+from femtolab.plugins.md.start.files import files_behind, stated_in
 from femtolab.plugins.md.start.settings import Start
 from femtolab.settings import Settings, setting, take_version, with_paths_from
 
@@ -310,9 +310,15 @@ class RunSettings(Settings):
         """The units that the run will have. If it states none, its start file is looked at."""
         start = self.system
         files = filter(None, (start.file, start.molecule, *(component.file for component in start.mixture)))
-        stated = (start.file_units or units_stated_in(file) for file in files)
+        stated = (start.file_units or stated_in(file).units for file in files)
         name: str | None = self.run.units or next((units for units in stated if units), None)
         return UNITS[name or "reduced"]
+
+    @property
+    def dimensions(self) -> int:
+        """2 or 3: those of the lattice, or of the start file, which is looked at."""
+        start = self.system
+        return stated_in(start.file).dimensions if start.file else len(start.cells or "xyz")
 
     @property
     def interactions(self) -> tuple[Interaction, ...]:

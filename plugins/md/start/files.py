@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -87,17 +87,23 @@ def particles_in(
     return particles
 
 
-def units_stated_in(path: Path) -> str | None:
-    """None too if the file cannot be used. The run says why."""
+class Stated(NamedTuple):
+    units: str | None = None
+    dimensions: int = 3
+
+
+def stated_in(path: Path) -> Stated:
+    """The defaults if the file cannot be used. The run says why."""
     try:
-        return _units_stated_in(path, files_behind(path)[0].stat().st_mtime_ns)
+        return _stated_in(path, files_behind(path)[0].stat().st_mtime_ns)
     except (InputError, OSError):
-        return None
+        return Stated()
 
 
 @lru_cache(maxsize=16)
-def _units_stated_in(path: Path, _modified: int) -> str | None:
-    return run_units_of(read_frame(path, 0))
+def _stated_in(path: Path, _modified: int) -> Stated:
+    frame = read_frame(path, 0)
+    return Stated(run_units_of(frame), frame.dimensions)
 
 
 def _integrator_at(trajectory: Trajectory, step: int) -> str | None:

@@ -188,8 +188,8 @@ def unit_of(name: str, run: RunSettings) -> str:
 
 
 def labelled_units(run: RunSettings) -> Units:
-    """With the labels of two dimensions if its lattice is flat."""
-    return run.units.in_dimensions(len(run.system.cells or "xyz"))
+    """With the labels of two dimensions if it is flat."""
+    return run.units.in_dimensions(run.dimensions)
 
 
 def _get(table: Any, name: str) -> Any:

@@ -13,6 +13,7 @@ from femtolab.arguments import checked
 from femtolab.errors import InputError
 from femtolab.plugins.md.model.schedules import initial
 from femtolab.plugins.md.run.migration import without_version_1_defaults
+from femtolab.plugins.md.run.protocol import Protocol
 from femtolab.plugins.md.run.settings import RunSettings, Stage
 from femtolab.plugins.md.sweep.axes import MAX_POINTS, SEEDS, Axis, assign, axes_in, full_name, text_of
 from femtolab.plugins.md.sweep.ladders import check_exchanges, ladders_of
@@ -222,7 +223,7 @@ class SweepSettings(Settings):
 
 def blocks_of(run: RunSettings) -> list[int]:
     """Of each stage."""
-    return [stage.timeblocks or run.run.timeblocks for stage in run.stage] or [run.run.timeblocks]
+    return [stage.timeblocks for stage in Protocol.from_settings(run).resolved_stages]
 
 
 def label_of(values: Values) -> str:

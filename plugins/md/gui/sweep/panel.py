@@ -21,6 +21,7 @@ from femtolab.gui.form import SettingsPanel
 from femtolab.gui.scheduler_field import SchedulerField
 from femtolab.plugins.md.model.composition import alphabetical
 from femtolab.plugins.md.run.settings import RunSettings
+from femtolab.plugins.md.sweep.axes import labelled_units
 from femtolab.plugins.md.sweep.recognition import INDEX
 from femtolab.plugins.md.sweep.settings import SweepSettings, blocks_of
 from femtolab.plugins.md.viewmodel.forecast import BY_TYPE
@@ -127,7 +128,7 @@ class SweepPanel(SettingsPanel[SweepSettings]):
 
     def _summarise(self, settings: SweepSettings) -> None:
         run = settings.base
-        self.form.name_units(run.units.label)
+        self.form.name_units(labelled_units(run).label)
         system = run.system
         self.form.name_types(sorted(system.composition or (), key=alphabetical), BY_TYPE)
         start = (

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import tomllib
 from contextlib import closing
 
 import numpy as np
@@ -8,7 +9,10 @@ import pytest
 
 from femtolab.errors import InputError
 from femtolab.plugins import md
+from femtolab.plugins.md.run.completion import completed
+from femtolab.plugins.md.run.protocol import Protocol
 from femtolab.plugins.md.sweep import job as job_module
+from femtolab.plugins.md.sweep.axes import unit_of
 from femtolab.plugins.md.sweep.batching import Batcher
 from tests.plugins.md.sweep.sweeps import RUN, read, write
 
@@ -34,6 +38,23 @@ def test_means_and_errors_are_those_of_the_kept_blocks(tmp_path, device):
         rows = [(float(row["temperature"]), float(row["pressure_mean"])) for row in csv.DictReader(file)]
     assert rows == [(point.values["temperature"], point.means["pressure"]) for point in results.points]
     assert [p.means for p in md.open_sweep(tmp_path / "out").points] == [p.means for p in results.points]
+
+
+def test_the_means_begin_after_stages_that_take_a_length_of_their_own(tmp_path):
+    rows = "".join(f"1 {x} {y} 0\n" for x in range(7) for y in range(7))
+    (tmp_path / "flat.xyz").write_text(f'49\nLattice="7 0 0 0 7 0 0 0 0" pbc="T T F"\n{rows}')
+    fire = {"integrator": {"kind": "fire"}}
+    tables = tomllib.loads(RUN) | {
+        "system": {"file": tmp_path / "flat.xyz"},
+        "stage": [fire | {"probe_strain": 0.001}, fire | {"strain": {"xx": 0.01}, "timeblocks": 1}, {}],
+        "sweep": {"temperature": [1]},
+    }
+    sweep = job_module._Sweep(md.SweepSettings.from_dict(tables), None, lambda: None)
+    list(sweep.check())
+    (task,) = sweep.tasks
+    whole = completed(Protocol.from_settings(task.run), task.run.system.configuration())
+    assert task.first_step == whole.resolved_stages[-1].first_step + 1 == 800_001
+    assert task.steps == whole.last_step and unit_of("density", task.run) == "σ⁻²"
 
 
 def test_points_that_run_together_have_the_bits_that_they_have_alone(tmp_path, device):
