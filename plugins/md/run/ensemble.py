@@ -30,6 +30,7 @@ from femtolab.plugins.md.run.settings import Run, RunSettings, Save, Stage
 from femtolab.plugins.md.run.simulation import DeviceChoice, protocol_of
 from femtolab.plugins.md.run.stored_run import Custom
 from femtolab.plugins.md.run.stretch import Stretch, joined_scalars
+from femtolab.plugins.md.run.twins import refuse_twins
 
 log = logging.getLogger(__name__)
 
@@ -128,6 +129,7 @@ class Ensemble(Sequence[Replica]):
         self._longest: Member  # of the present block's, the one by which progress goes
         self._readers: deque[Member] = deque()
         self._unread_rows = 0
+        self._by_script: set[int] = set()  # a sweep has its own ways with seeds
 
     # Filling it
 
@@ -159,13 +161,13 @@ class Ensemble(Sequence[Replica]):
             save: What goes into the trajectory. None is `Save()`.
             plan: How the work is laid on the device. None takes the default for a replica.
             seed: Fixes every random number of this replica. None takes 1 for the first, 2 for the second,
-                and so on.
+                and so on. It does not change velocities that the configuration has.
             output: The path of an H5MD file, "memory", or None to keep no trajectory.
             force: Replace an existing file, which happens only once the first block is finished.
         """
         seed = len(self) + 1 if seed is None else seed
         protocol = protocol_of(interactions, integrator, run, stages, actions, save, seed)
-        return self._begin(protocol, configuration, plan or ComputePlan(), output, force)
+        return self._from_script(self._begin(protocol, configuration, plan or ComputePlan(), output, force))
 
     @checked
     def add_settings(
@@ -178,7 +180,7 @@ class Ensemble(Sequence[Replica]):
             output: The path of an H5MD file, "memory", or None to keep no trajectory.
             force: Replace an existing file.
         """
-        return self._begin(Protocol.from_settings(settings), settings, settings.plan, output, force)
+        return self._from_script(self._begin_settings(settings, output, force))
 
     @checked
     def add_file(self, path: str | Path, *, custom: Sequence[Custom] = ()) -> Replica:
@@ -253,6 +255,13 @@ class Ensemble(Sequence[Replica]):
         self._check_room()
         return self._admit(opening.begin(self.device, protocol, start, plan, output, force, self._shared))
 
+    def _begin_settings(self, settings: RunSettings, output: opening.Target, force: bool = False) -> Replica:
+        return self._begin(Protocol.from_settings(settings), settings, settings.plan, output, force)
+
+    def _from_script(self, replica: Replica) -> Replica:
+        self._by_script.add(replica.index)
+        return replica
+
     def _admit(self, runner: BlockRunner) -> Replica:
         self._members.append(member := Member(len(self), runner))
         self._readers.append(member)
@@ -320,6 +329,8 @@ class Ensemble(Sequence[Replica]):
                 if member.runner.finished_blocks == self._block and member.attempt(member.begin_block):
                     kinds[member.kind].append(member)
             if kinds:
+                if self._block == 0:
+                    refuse_twins(m for alike in kinds.values() for m in alike if m.index in self._by_script)
                 self._cohorts = [Cohort(members) for members in kinds.values()]
                 begun = (member for members in kinds.values() for member in members)
                 self._longest = max(begun, key=lambda member: member.live.protocol.timeblocks)

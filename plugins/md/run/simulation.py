@@ -213,7 +213,7 @@ class Simulation:
         if not 0 <= timeblocks <= 10**9:
             raise InputError(f"A run is extended by 0 to 10^9 blocks, not {timeblocks}.")
         if timeblocks:
-            self._runner.extend(timeblocks)
+            self._runner.extend(int(timeblocks))
 
     def close(self) -> None:
         """Close the file of a run that has not ended; it keeps the finished blocks. `with` does this too."""
@@ -384,4 +384,4 @@ def protocol_of(
 ) -> Protocol:
     """Of a script's arguments."""
     ordered, actions = in_file_order(interactions), actions_in_file_order(actions)
-    return Protocol(ordered, integrator, run or Run(), stages, actions, save or Save(), seed)
+    return Protocol(ordered, integrator, run or Run(), stages, actions, save or Save(), int(seed))

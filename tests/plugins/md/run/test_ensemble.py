@@ -263,3 +263,20 @@ def test_a_stall_is_made_good_with_ordinary_launches(device, monkeypatch, caplog
 def test_a_replica_does_not_run_by_itself(device):
     with pytest.raises(InputError, match="runs with its ensemble"):
         add(md.Ensemble(device)).run()
+
+
+def test_seeds_that_change_nothing_do_not_pass_for_independent_replicas(device):
+    ensemble, start = md.Ensemble(device), liquid()
+    for seed in np.arange(2):
+        add(ensemble, start=start, seed=seed, output="memory")
+    with pytest.raises(InputError, match="Replicas 0 and 1 would be one and the same run"):
+        ensemble.run()
+    ensemble[1].configuration.draw_velocities(1.0, seed=2)
+    first, second = (summary.means["pressure"] for summary in ensemble.run())
+    assert first != second
+
+    ensemble, stages = md.Ensemble(device), [md.Stage(), md.Stage(initial_temperature=1.0)]
+    for seed in (1, 2):
+        add(ensemble, start=start, seed=seed, stages=stages)
+    add(ensemble, 2.0, start=start, seed=3)
+    assert len({summary.means["pressure"] for summary in ensemble.run()}) == 3
