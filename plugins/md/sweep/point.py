@@ -27,6 +27,7 @@ from femtolab.plugins.md.run.settings import RunSettings
 from femtolab.plugins.md.run.simulation import Simulation
 from femtolab.plugins.md.run.stretch import Stretch, joined_scalars
 from femtolab.plugins.md.sweep.results import Point
+from femtolab.plugins.md.sweep.settings import blocks_of
 from femtolab.plugins.md.sweep.tempering import COUNTS, Rung, Tempering
 from femtolab.plugins.md.trajectory.h5md.writer import TrajectoryWriter
 
@@ -63,7 +64,7 @@ class _PointRun:
         resume: Callable[[Path], Simulation] = partial(Simulation.resume, device=device)
         begin: Callable[..., Simulation] = partial(Simulation.from_settings, device=device)
         if ensemble is not None:
-            resume, begin = ensemble.add_file, ensemble.add_settings
+            resume, begin = ensemble.add_file, ensemble._begin_settings
             if task.rung:
                 resume, begin = partial(resume, custom=[task.rung]), partial(task.rung.begin, ensemble)
         resumed = None
@@ -207,7 +208,10 @@ def _run_together(
 
 
 def _with_level_ladders(points: Sequence[Point], task_at: Callable[[int], Task]) -> list[Point]:
-    """A ladder goes on from the last block that all its files have, or else it starts again."""
+    """A ladder goes on from the last block that all its files have, or else it starts again.
+
+    Before the last stage nothing is exchanged, so there its files may differ.
+    """
     ladders, found = defaultdict[int, dict[int, Path]](dict), list(points)
     for place in range(len(points)):
         if (task := task_at(place)).rung and task.trajectory:
@@ -215,12 +219,13 @@ def _with_level_ladders(points: Sequence[Point], task_at: Callable[[int], Task])
     for files in ladders.values():
         blocks = [_blocks_to_resume(file, None) for file in files.values()]
         ends = dict(zip(files, blocks, strict=True))
-        while len(set(blocks)) > 1:  # a file has the states of only a few blocks
-            blocks = [_blocks_to_resume(file, min(blocks)) for file in files.values()]
-        for place, file in files.items():
-            if blocks[0] < ends[place] and blocks[0]:
-                TrajectoryWriter.resume(file, blocks[0]).close()
-            elif blocks[0] < ends[place]:
+        apart = sum(blocks_of(task_at(min(files)).run)[:-1])
+        while max(blocks) > (most := max(min(blocks), apart)):  # a file has the states of only a few blocks
+            blocks = [_blocks_to_resume(file, most) for file in files.values()]
+        for (place, file), kept in zip(files.items(), blocks, strict=True):
+            if 0 < kept < ends[place]:
+                TrajectoryWriter.resume(file, kept).close()
+            elif kept < ends[place]:
                 set_aside(file)
                 found[place] = replace(found[place], notes=(STARTED_AGAIN,))
     return found

@@ -14,7 +14,7 @@ from femtolab.errors import InputError, suggestion
 from femtolab.jobs import Progress
 from femtolab.plugins.md.analysis.result import plus_minus
 from femtolab.plugins.md.model.frame import Frame
-from femtolab.plugins.md.sweep.axes import SEEDS, text_of
+from femtolab.plugins.md.sweep.axes import SEEDS, labelled_units, text_of
 from femtolab.plugins.md.sweep.ladders import ACCEPTANCE, ROUND_TRIPS, temperature_axis
 from femtolab.plugins.md.sweep.settings import SweepSettings, label_of
 from femtolab.tables import write_csv
@@ -23,7 +23,12 @@ from femtolab.tables import write_csv
 Status = Literal["waiting", "running", "done", "failed", "other settings"]
 
 _PASSING = ("fraction", "trace", "snapshot")
-_PRINTED = {"potential_energy_per_particle": "U/N", "temperature": "T", "pressure": "P"}
+#: The heading and the reduced unit of each mean that is printed.
+_PRINTED = {
+    "potential_energy_per_particle": ("U/N", "ε"),
+    "temperature": ("T", "ε/k"),
+    "pressure": ("P", "ε/σ³"),
+}
 
 
 @dataclass(frozen=True)
@@ -182,7 +187,12 @@ class SweepResults:
         write_means(Path(path), self.points, [*inputs, *self.settings.base.input_files()])
 
     def __str__(self) -> str:
-        printed = _PRINTED | ({ACCEPTANCE: "Exchanged"} if self.settings.exchange_every else {})
+        units = labelled_units(self.settings.base)
+        printed = {
+            name: f"{heading} ({units.label(unit)})" if units.is_physical else heading
+            for name, (heading, unit) in _PRINTED.items()
+        }
+        printed |= {ACCEPTANCE: "Exchanged"} if self.settings.exchange_every else {}
         rows = [[*self.settings.names, *printed.values(), ""]]
         for point in self.points:
             remark = " ".join([f"{point.status}."] * (point.status != "done") + list(point.notes))

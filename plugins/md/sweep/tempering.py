@@ -85,6 +85,9 @@ class _Ladder:
         protocol, self.temperatures = Protocol.from_settings(run), np.array(rung.temperatures)
         last = protocol.resolved_stages[-1]
         self.steps, self._counted_from = range(last.first_step + 1, protocol.last_step), first_mean_step
+        #: Until then its runs are on their own, and a minimiser may take one ahead of the others.
+        self.first_block = last.first_block
+        self.is_split = False  #: whether some of its runs have come to a meeting without the others
         self._gaps = np.diff(1 / (UNITS[units].boltzmann * self.temperatures))
         self._pressure = (getattr(last.integrator, "pressure", None) or 0) / UNITS[units].pressure
         self._seed, self._every = run.system.seed, rung.every
@@ -128,7 +131,12 @@ class Tempering:
             replicas = self._replicas[number]
             if lost := [k for k in range(len(ladder.temperatures)) if k not in replicas or replicas[k].error]:
                 cause = f"Its ladder has stopped, since the run at {ladder.temperatures[lost[0]]:g} failed."
-            elif len({replica.finished_blocks for replica in replicas.values()}) > 1:
+            elif ladder.is_split:
+                cause = (
+                    "The runs of its ladder need unlike kernels, so they cannot exchange. "
+                    "If their boxes have grown, give Ewald's sum its mesh."
+                )
+            elif len({max(replica.finished_blocks, ladder.first_block) for replica in replicas.values()}) > 1:
                 cause = "The files of its ladder do not fit together. Resume the sweep again."
             else:
                 continue
@@ -142,6 +150,8 @@ class Tempering:
             own = [rows.get(replica.index) for _, replica in sorted(self._replicas[number].items())]
             if meeting.step in ladder.steps and None not in own:
                 going.append((ladder, np.array(own)))
+            elif meeting.step in ladder.steps:
+                ladder.is_split |= set(own) != {None}
         if not going:
             return
         energies, volumes = meeting.observable("potential_energy"), meeting.observable("volume")

@@ -10,6 +10,8 @@ from femtolab.errors import InputError
 from femtolab.jobs import finish
 from femtolab.plugins import md
 from femtolab.plugins.md.analysis import Msd, analyze
+from femtolab.plugins.md.engine.seats import Batches
+from femtolab.plugins.md.sweep import point as point_module
 
 #: Eight particles on springs, whose energy has a gamma distribution.
 SPRINGS = {
@@ -70,13 +72,16 @@ def test_the_counts_are_those_of_the_walkers(device, tmp_path):
         finish(analyze(results.points[0].trajectory, Msd(), device))
 
 
-def test_an_ideal_gas_exchanges_by_its_volumes_in_physical_units(device):
+@pytest.mark.parametrize(("units", "dt"), [("metal", 0.02), ("real", 20)])
+def test_an_ideal_gas_exchanges_by_its_volumes_in_physical_units(device, units, dt):
     gas = {"lattice": "sc", "cells": [3, 3, 3], "density": 0.002, "composition": {"Ar": 1}}
-    piston = {"kind": "npt_langevin", "dt": 0.02, "temperature": 300, "pressure": 80}
-    run = {"timeblocks": 4, "steps_per_timeblock": 10_000, "units": "metal"}
+    piston = {"kind": "npt_langevin", "dt": dt, "temperature": 300, "pressure": 80}
+    run = {"timeblocks": 4, "steps_per_timeblock": 10_000, "units": units}
     sweep = {"temperature": [300, 390], "exchange_every": 200, "discard": 1}
     settings = md.SweepSettings.from_dict({"system": gas, "integrator": piston, "run": run, "sweep": sweep})
-    (acceptance,) = md.run_sweep(settings, device=device).ladders[0].acceptance
+    results = md.run_sweep(settings, device=device)
+    (acceptance,) = results.ladders[0].acceptance
+    assert "T (K)" in str(results)
     cold, hot = stats.gamma.rvs(28, size=(2, 10**5), random_state=1) * [[300], [390]]  # PV / k
     exact = np.exp(np.minimum((1 / 300 - 1 / 390) * (cold - hot), 0)).mean()
     assert acceptance == pytest.approx(exact, abs=3 * np.sqrt(exact * (1 - exact) / 75))
@@ -107,6 +112,27 @@ def test_a_ladder_resumes_bit_for_bit_even_if_one_file_is_a_block_behind(device,
     resumed.points[0].trajectory.unlink()  # the others cannot stand without it
     again = md.run_sweep(springs(), tmp_path / "cut", device=device, resume=True)
     np.testing.assert_array_equal(rows_of(again, "walker"), rows_of(whole, "walker"))
+
+
+def test_a_minimiser_may_take_one_rung_ahead_before_the_last_stage(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(point_module, "_SECONDS_BETWEEN_REPORTS_PER_POINT", 0)
+    fire = {"integrator": {"kind": "fire"}, "timeblocks": 60, "steps_per_timeblock": 5}
+    sweep = {"stage.3.temperature": [1.0, 1.4, 2.0], "exchange_every": 10}
+    settings = springs(sweep, stage=[{"timeblocks": 1}, fire, {}])
+    whole = md.run_sweep(settings, device=device)
+    assert not whole.failed and min(whole.ladders[0].acceptance) > 0
+    job = md.sweep_points(settings, tmp_path, device=device)
+    next(each for each in job if np.ptp([point.fraction for point in each.points]) > 0.05)
+    job.close()
+    assert md.run_sweep(settings, tmp_path, device=device, resume=True).ladders == whole.ladders
+    assert not list(tmp_path.glob("points/*.old*"))
+
+
+def test_a_ladder_that_cannot_share_a_launch_says_so(device, monkeypatch):
+    fitting = Batches.fitting
+    monkeypatch.setattr(Batches, "fitting", lambda _, *arguments: fitting(Batches(), *arguments))
+    results = md.run_sweep(springs(), device=device)
+    assert len(results.failed) == 3 and "need unlike kernels" in results.points[0].notes[0]
 
 
 def test_the_command_reports_each_ladder(femtolab, tmp_path):
