@@ -53,7 +53,8 @@ class OpenFile:
         self.trajectory = trajectory = open_trajectory(path, **self.given.to_state())
         try:
             first = trajectory[0]
-            self.settings = _run_settings(trajectory, path)
+            self.settings = _run_settings(trajectory.settings, path)
+            repeated = _run_settings(trajectory.metadata.get("run"), path)  # a file of propensities has it
         except BaseException as error:
             trajectory.close()
             if isinstance(error, IndexError):
@@ -61,7 +62,11 @@ class OpenFile:
                     f"{path} has no whole frame. {' '.join(trajectory.warnings)}".strip()
                 ) from None
             raise
-        if self.settings is None:
+        if repeated is not None:
+            self.system = replace(system_of_run(first, repeated, trajectory), settings=None)
+            self.history = history_of_run(repeated, len(first), first.dimensions)
+            self.history.marks = {}  # its steps count from the start of the last stage
+        elif self.settings is None:
             self.system = ViewedSystem(first, Scale.of(first), trajectory.units, trajectory)
             self.history = History(None, {"time": trajectory.units.get("time", "")})
         else:
@@ -149,11 +154,11 @@ def read_observables(trajectory: Trajectory, history: History) -> Iterator[None]
         yield
 
 
-def _run_settings(trajectory: Trajectory, path: Path) -> RunSettings | None:
+def _run_settings(stored: object, path: Path) -> RunSettings | None:
     """Of a femtolab run that the window can go on with."""
-    if not trajectory.settings:
+    if not (stored and isinstance(stored, dict)):
         return None
     try:
-        return RunSettings.from_stored({"system": {"file": path, "frame": 0}} | trajectory.settings)
+        return RunSettings.from_stored({"system": {"file": path, "frame": 0}} | stored)
     except InputError:
         return None  # a script defined parts of it

@@ -6,6 +6,7 @@ import pytest
 from femtolab.errors import InputError
 from femtolab.plugins import md
 from femtolab.plugins.md.run.presets import presets
+from femtolab.plugins.md.viewmodel.open_file import OpenFile
 
 LJ, RUN = [md.LennardJones()], md.Run(timeblocks=2, steps_per_timeblock=20)
 
@@ -57,6 +58,9 @@ def test_the_command_gives_the_ballistic_propensity(femtolab, tmp_path):
     (lag,) = found["lags"]
     assert np.mean(found["propensity"]) == pytest.approx(3 * 255 / 256 * 2 * lag["time"] ** 2, 1e-3)
     assert lag["spread"] < 0.5 * lag["error"]  # a crystal's sites are all alike
+    opened = OpenFile(tmp_path / "p.h5")
+    assert opened.settings is None and opened.system.units["length"] == "σ"
+    assert (opened.history.units["time"], opened.history.units["pressure"]) == ("τ", "ε/σ³")
 
 
 @pytest.mark.parametrize(
