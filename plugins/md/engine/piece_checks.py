@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,52 +24,40 @@ _SUMS = {"begin_step": "move_sums", "measure": "force_sums", "record": "records"
 _NAMING = ("values", "state", "defines", "arrays", "coefficients", "pair_records", *_SUMS.values())
 _MACROS = ("R", "OWN", "SUM", "TOTAL", "PAIR_SUM")
 _DEFINITION = re.compile(r"\b(\w+)\s+(\w+)\s*\(\s*(?:const\s+)?World\b")
-#: The wordings that have passed. The replicas of an ensemble have the same.
-_SOUND: set[tuple[object, ...]] = set()
-_MOST_REMEMBERED = 1000
+# The replicas of an ensemble have the same code, which is then searched once.
+_search, _findall = lru_cache(4096)(re.search), lru_cache(4096)(re.findall)
 
 
 def check_pieces(system: System) -> None:
     for piece in system.pieces:
-        wording = _wording_of(piece)
-        for fault in (_data,) if wording in _SOUND else (_functions, _names, _sums, _data):
+        for fault in (_functions, _names, _sums, _data):
             if message := fault(piece, system):
                 raise InputError(f"The piece '{piece.name}' {message}")
-        if len(_SOUND) > _MOST_REMEMBERED:
-            _SOUND.clear()
-        _SOUND.add(wording)
     check_trials(system)
     kept = Counter((piece.name, name) for piece in system.pieces for name in piece.state)
     if twice := [name for (name, _), count in kept.items() if count > 1]:
         raise InputError(f"Two pieces named '{twice[0]}' have a state. Give each one a name of its own.")
 
 
-def _wording_of(piece: Piece) -> tuple[object, ...]:
-    """All but its numbers, which only `_data` looks at."""
-    names = (tuple(getattr(piece, field)) for field in (*_NAMING, "properties", "changes", "deforms"))
-    flags = (bool(getattr(piece, flag)) for flag in _DECLARATIONS)
-    return piece.source, piece.cutoff > 0, tuple(piece.phases), tuple(piece.trial_phases), *names, *flags
-
-
 def _functions(piece: Piece, _: System) -> str | None:
     code, known = piece.code, {*HOOKS, *piece.entry_points}
-    for returns, name in _DEFINITION.findall(code):
+    for returns, name in _findall(_DEFINITION, code):
         if name in known and returns != "void":
             return f"defines {name}, which must return void."
-        if name not in known and len(re.findall(rf"\b{name}\b", code)) == 1:
+        if name not in known and len(_findall(rf"\b{name}\b", code)) == 1:
             return f"defines {name}, which is no hook and is never called. {suggestion(name, HOOKS)}"
     if missing := [name for name in piece.entry_points if name not in piece.functions]:
         return f"has a phase that names {missing[0]}, which it does not define."
     if unknown := [name for name in piece.deforms if name not in COMPONENTS]:
         return f"deforms '{unknown[0]}', which is none of {', '.join(COMPONENTS)}."
     for flag, functions in _DECLARATIONS.items():
-        if (call := re.search(rf"\b({functions})\b", code)) and not getattr(piece, flag):
+        if (call := _search(rf"\b({functions})\b", code)) and not getattr(piece, flag):
             value = '("xx", "xy") or the like' if flag == "deforms" else True
             return f"calls {call[1]}, so it needs {flag}={value}."
     visits_pairs = "pair_term" in piece.hooks or any(phase.over_pairs for phase in piece.all_phases)
     if not piece.cutoff > 0 and (visits_pairs or "partners_of" in code):
         return "visits pairs, so it needs a cutoff."
-    if assigned := re.search(r"\bterm->\w+(?=\s*=[^=])", code):
+    if assigned := _search(r"\bterm->\w+(?=\s*=[^=])", code):
         return f"assigns to {assigned[0]}, which drops the other potentials. Add to it with +=."
     return None
 
@@ -78,14 +67,14 @@ def _names(piece: Piece, _: System) -> str | None:
     for name, count in Counter(n.upper() for n in (*listed, *{*piece.properties, *piece.changes})).items():
         if count > 1:
             return f"has two things that are {name} in capitals. Rename one."
-        if name in _MACROS and re.search(rf"\b{name}\(", piece.code):
+        if name in _MACROS and _search(rf"\b{name}\(", piece.code):
             return f"names something {name}, which hides the engine's {name}(). Rename it."
     return None
 
 
 def _sums(piece: Piece, _: System) -> str | None:
     for hook, field in _SUMS.items():
-        added = re.findall(r"\bSUM\((\w+)\)", _body(piece.code, hook))
+        added = _findall(r"\bSUM\((\w+)\)", _body(piece.code, hook))
         others = {
             name.upper() for other in _SUMS.values() if other != field for name in getattr(piece, other)
         }
@@ -94,6 +83,7 @@ def _sums(piece: Piece, _: System) -> str | None:
     return None
 
 
+@lru_cache(256)
 def _body(code: str, function: str) -> str:
     """Empty if there is no such function."""
     head = re.search(rf"\bvoid\s+{function}\s*\([^{{]*", code)
@@ -108,11 +98,11 @@ def _body(code: str, function: str) -> str:
 def _data(piece: Piece, system: System) -> str | None:
     code, count, types = piece.code, len(system.configuration), len(system.configuration.type_names)
     for name in map(str.upper, (*piece.properties, *piece.changes)):
-        if re.search(rf"\b{name}\s*\[\s*(p->)?id\s*\]", code):
+        if _search(rf"\b{name}\s*\[\s*(p->)?id\s*\]", code):
             return f"looks {name} up by id, but properties are in slot order. Write {name}[p->slot]."
     for name, array in piece.arrays.items():
         by_particle = rf"\b{name.upper()}\s*\[\s*(p->)?(slot|id)\s*\]|\(\s*pair\s*,\s*{name.upper()}\s*\)"
-        if array.size < count and re.search(by_particle, code):
+        if array.size < count and _search(by_particle, code):
             return f"uses {name} for each particle, so it needs {count:,} numbers and not {array.size:,}."
     if piece.local_array and piece.arrays.get(piece.local_array, np.zeros(0, int)).dtype.kind != "f":
         return f"has the local_array {piece.local_array}, which must be one of its arrays of floats."
