@@ -1,5 +1,6 @@
 """Where the `femtolab` command begins."""
 
+import atexit
 import gc
 import io
 import logging
@@ -22,6 +23,7 @@ class _Terminal(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python spends tenths of a second looking for garbage as it ends
     _print_any_character()
     logging.basicConfig(format="%(levelname)s: %(message)s", handlers=[_Terminal()])
     arguments = list(sys.argv[1:] if arguments is None else arguments)

@@ -1,6 +1,5 @@
 """`femtolab md sweep`."""
 
-import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -21,14 +20,11 @@ def sweep(
     as_json: JsonOption = False,
 ) -> None:
     """Run a grid or table of state points, here or on a Dask cluster."""
-    gc.disable()  # libraries never become garbage, and looking through them takes a tenth of a short sweep
     from femtolab.plugins.md.sweep.folder import Folder
     from femtolab.plugins.md.sweep.job import sweep_points
     from femtolab.plugins.md.sweep.recognition import MEANS
     from femtolab.plugins.md.sweep.settings import SweepSettings
 
-    gc.freeze()
-    gc.enable()
     settings = SweepSettings.from_toml(sweep_file)
     Folder(output).check(resume or force, "Add --resume to continue it, or --force to replace it.")
     replaces = force and Folder(output).holds_sweep
