@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 import pyopencl as cl
@@ -38,26 +38,37 @@ class Checkpoint(Protocol):
     def download(self) -> State: ...
 
 
+class _Part(NamedTuple):
+    """Of a checkpoint's buffer. Places and sizes are in bytes."""
+
+    name: str  #: of the kernel's buffer that it is copied from
+    dtype: np.dtype
+    start: int
+    size: int
+    sources: tuple[int, int]  #: where it is there, on either side
+
+
 @dataclass(frozen=True, eq=False)
 class _Copies:
     step: int
     box: NDArray[np.floating]
     values: Mapping[str, float]
-    copies: Mapping[str, tuple[cl.Buffer, cl.Event, np.dtype]]
-    count: int
+    buffer: cl.Buffer
+    copied: cl.Event
+    parts: Sequence[_Part]
+    changing: Sequence[str]  #: the properties that the last parts hold, in the order of the slots
     queue: cl.CommandQueue
-    #: Each (N,) in the order of the slots, with the event of its copy.
-    properties: Mapping[str, tuple[cl.Buffer, cl.Event]]
 
     def download(self) -> State:
-        arrays = {}
-        for name, (buffer, copied, dtype) in self.copies.items():
-            arrays[name] = np.empty((self.count, 4), dtype)
-            cl.enqueue_copy(self.queue, arrays[name], buffer, wait_for=[copied])
+        held = np.empty(self.parts[-1].start + self.parts[-1].size, np.uint8)
+        cl.enqueue_copy(self.queue, held, self.buffer, wait_for=[self.copied])
+        found = [
+            (part.name, held[part.start : part.start + part.size].view(part.dtype)) for part in self.parts
+        ]
+        arrays = {name: values.reshape(-1, 4) for name, values in found if name != "properties"}
         by_id = {}
-        for name, (buffer, copied) in self.properties.items():
-            by_slot, by_id[name] = np.empty((2, self.count), self.box.dtype)
-            cl.enqueue_copy(self.queue, by_slot, buffer, wait_for=[copied])
+        for name, (_, by_slot) in zip(self.changing, found[len(arrays) :], strict=True):
+            by_id[name] = np.empty_like(by_slot)
             by_id[name][arrays["tags"][:, 3]] = by_slot
         return State(step=self.step, box=self.box, values=self.values, properties=by_id, **arrays)
 
@@ -207,12 +218,11 @@ class Buffers:
         self._download_queue = device.new_queue()  # so that saving overlaps the next launch
         self._pool = MemoryPool(ImmediateAllocator(self.queue))
         self._real, self._count = state.velocities.dtype, len(state.tags)
-        self._dtypes = {name: getattr(state, name).dtype for name in _SIDED}
-        self._dtypes |= {} if layout.memory is None else {"memory": self._real}
-        self._properties, self._changing = layout.properties, layout.system.changing_properties
+        self._changing = layout.system.changing_properties
 
         needs = Allotment(layout, plan, state, sums)
-        self.numbers, self._stride, self._lists = needs.numbers, needs.stride, needs.lists
+        self.numbers, self._lists = needs.numbers, needs.lists
+        self._parts = _checkpoint_parts(layout, state, needs.stride)
         self._sections, self._frame_bytes = needs.sections, needs.frame_bytes
         self.max_frames = min(max(2, _FRAME_BYTES_PER_BURST // self._frame_bytes), MAX_DUTIES // 2)
         schedule_bytes = len(layout.followed) * SCHEDULE_SIZE * self._real.itemsize
@@ -293,25 +303,33 @@ class Buffers:
         return DeviceFrames(buffer, count, self._frame_bytes, self._sections, self._download_queue)
 
     def checkpoint(self, control: np.void, values: Mapping[str, float]) -> Checkpoint:
-        side = int(control["side"])
-        sides = {"positions": int(control["position_side"]), "velocities": side, "tags": side}
-        copies = {}
-        for name, dtype in self._dtypes.items():
-            copies[name] = *self._copy(name, sides.get(name, 0), 4 * dtype.itemsize), dtype
-        first = side * len(self._properties)
-        changed = {
-            name: self._copy("properties", first + k, self._real.itemsize)
-            for k, name in enumerate(self._changing)
-        }
+        side, position_side, parts = int(control["side"]), int(control["position_side"]), self._parts
+        copy = self._borrow(parts[-1].start + parts[-1].size)
+        for name, _, start, size, sources in parts:
+            source = sources[position_side if name == "positions" else side]
+            copied = cl.enqueue_copy(
+                self.queue, copy, self.buffers[name], byte_count=size, src_offset=source, dst_offset=start
+            )
         self.queue.flush()
-        box = control["box"].copy()
-        return _Copies(int(control["step"]), box, values, copies, self._count, self._download_queue, changed)
+        step, box = int(control["step"]), control["box"].copy()
+        return _Copies(step, box, values, copy, copied, parts, self._changing, self._download_queue)
 
-    def _copy(self, name: str, part: int, row_bytes: int) -> tuple[cl.Buffer, cl.Event]:
-        """Of one of the parts, a stride long each, that a buffer has."""
-        size, start = self._count * row_bytes, part * self._stride * row_bytes
-        copy = self._borrow(size)
-        return copy, cl.enqueue_copy(self.queue, copy, self.buffers[name], byte_count=size, src_offset=start)
+
+def _checkpoint_parts(layout: Layout, state: State, stride: int) -> list[_Part]:
+    real = state.velocities.dtype
+    # With the numbers that a particle has, and after how many strides it begins on either side.
+    wanted = [(name, getattr(state, name).dtype, 4, (0, 1)) for name in _SIDED]
+    wanted += [("memory", real, 4, (0, 0))] * (layout.memory is not None)
+    changing = range(len(layout.system.changing_properties))
+    wanted += [("properties", real, 1, (k, len(layout.properties) + k)) for k in changing]
+    parts, start = [], 0
+    for name, dtype, width, (one, other) in wanted:
+        row = width * dtype.itemsize
+        parts.append(
+            _Part(name, dtype, start, len(state.tags) * row, (one * stride * row, other * stride * row))
+        )
+        start += parts[-1].size
+    return parts
 
 
 def whole_quads(words: float) -> int:

@@ -72,11 +72,17 @@ class State:
         rows, dimensions = self.rows_by_id(), configuration.dimensions
         centre = configuration.box.centre
         configuration.box = Box.centred(box_matrices(self.box, dimensions), centre)
-        fractions = self.positions[rows, :dimensions] * 0.5 ** (8 * self.positions.itemsize)
-        configuration.positions[...] = fractions @ configuration.box.matrix + centre
-        configuration.velocities[...] = self.velocities[rows, :dimensions]
-        configuration.images[...] = self.tags[rows, :dimensions]
-        types = self.positions[rows, 3]
+        positions, velocities, tags = (a.take(rows, 0) for a in (self.positions, self.velocities, self.tags))
+        fractions = positions * 0.5 ** (8 * positions.itemsize)
+        configuration.positions[...] = fractions[:, :dimensions] @ configuration.box.matrix
+        if centre.any():
+            configuration.positions += centre
+        for axis in range(dimensions):  # NumPy is slow along rows that are so short
+            configuration.velocities[:, axis], configuration.images[:, axis] = (
+                velocities[:, axis],
+                tags[:, axis],
+            )
+        types = positions[:, 3]
         configuration.masses[...], configuration.types[...] = masses_as(configuration, types), types
         configuration.properties |= {
             name: values.astype(np.float64) for name, values in self.properties.items()

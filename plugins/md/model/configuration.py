@@ -273,14 +273,21 @@ class Configuration:
         Args:
             other: The configuration to copy.
         """
-        new = other.copy()
-        for name, value in vars(new).items():
+        self._refill(other.copy())
+
+    def _refill(self, other: "Configuration") -> None:
+        """The same from one that needs no check. The two share nothing that can change."""
+        for name, value in vars(other).items():
             if name == "properties":
                 kept = {key: _refilled(self.properties.get(key), values) for key, values in value.items()}
                 self.properties.clear()
                 self.properties.update(kept)
-            elif name != "topology" or not _all_equal(vars(self.topology).values(), vars(value).values()):
+            elif name == "box":
+                self.box = Box(value.matrix.copy(), value.origin.copy(), value.periodic)
+            elif name != "topology":
                 setattr(self, name, _refilled(getattr(self, name), value))
+            elif not _all_equal(vars(self.topology).values(), vars(value).values()):
+                self.topology = copy.deepcopy(value)
 
     @checked
     def equals(self, other: "Configuration") -> bool:
@@ -493,16 +500,23 @@ def _upright(frame: Frame) -> Frame:
 
 
 def _all_equal(first: Iterable[Any], second: Iterable[Any]) -> bool:
-    return all(np.array_equal(*pair) for pair in zip(first, second, strict=True))
+    return all(a is b or _are_equal(a, b) for a, b in zip(first, second, strict=True))
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    """Quick for arrays, since a run compares the particles that a script holds after every block."""
+    if type(a) is type(b) is np.ndarray:
+        return a.shape == b.shape and not (a.size and np.count_nonzero(a != b))
+    return np.array_equal(a, b)
 
 
 def _refilled(own: Any, value: Any) -> Any:
-    """`own` with the content of `value`, if it is an array that can hold it; else `value`."""
+    """`own` with the content of `value`, if it is an array that can hold it; else a copy."""
     are_arrays = isinstance(own, np.ndarray) and isinstance(value, np.ndarray)
     if are_arrays and (own.shape, own.dtype, own.flags.writeable) == (value.shape, value.dtype, True):
         own[...] = value
         return own
-    return value
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _filled(name: str, values: ArrayLike, shape: tuple[int, ...], dtype: type) -> NDArray:

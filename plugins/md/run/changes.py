@@ -47,7 +47,7 @@ class LentConfiguration:
         if self._lent is not None:
             self._as_lent = self._as_lent or self._lent.copy()
             self._live.write_into(self._as_lent)
-            self._lent.assign(self._as_lent)
+            self._lent._refill(self._as_lent)
 
 
 class PendingChanges:

@@ -123,14 +123,13 @@ class LiveSystem:
     def _unpacked(self, output: BurstOutput, is_present: bool) -> tuple[Scalars, FrameBatch]:
         if is_present:
             self._present = output.observables
-        agenda, time_at = output.agenda, self.setup.clock.at
+        agenda, setup = output.agenda, self.setup
         steps = agenda.offsets + output.first
-        times, rows, frames = time_at(steps), agenda.rows, agenda.frames
+        times, rows, frames = setup.clock.at(steps), agenda.rows, agenda.frames
+        totals = output.totals.take(frames, 0)
         return (
             Scalars(steps[rows], times[rows], {name: v[rows] for name, v in output.observables.items()}),
-            FrameBatch(
-                steps[frames], times[frames], output.totals[frames], self.setup.particles, output.frames
-            ),
+            FrameBatch(steps[frames], times[frames], totals, setup.particles, output.frames),
         )
 
     def observables(self) -> dict[str, float]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -150,6 +150,18 @@ def as_lines(taken: Mapping[str, Mapping[str, Any]]) -> list[str]:
 _Unread = tuple[Callable[[NDArray[np.float64]], Mapping[str, NDArray[np.float64]]], NDArray[np.floating]]
 
 
+_MOST_UNREAD = 32  # bursts
+
+
+class _Names(NamedTuple):
+    """Those of the columns of rows that are observables already."""
+
+    names: tuple[str, ...]
+
+    def __call__(self, rows: NDArray[np.float64]) -> Mapping[str, NDArray[np.float64]]:
+        return dict(zip(self.names, rows.T, strict=True))
+
+
 class RunningMoments:
     """Means and standard deviations in constant memory. They never change, so any thread may read them."""
 
@@ -184,7 +196,12 @@ class RunningMoments:
         return np.array([self._sums.get(name, [0] * 4) for name in names], np.float64)
 
     def adding(self, scalars: Scalars) -> "RunningMoments":
-        return RunningMoments(_with_columns(self._sums, scalars.values)) if len(scalars) else self
+        """The few rows of a short block wait for those of some more."""
+        rows = np.array(list(scalars.values.values()), np.float64).T
+        later = self.adding_later((_Names(tuple(scalars.values)), rows))
+        if len(later._held[1]) >= _MOST_UNREAD:
+            later.read_rows()
+        return later
 
     def means(self) -> dict[str, float]:
         return {name: float(first + total / count) for name, (first, count, total, _) in self._sums.items()}

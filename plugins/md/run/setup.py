@@ -32,11 +32,12 @@ class Setup:
     def write(self, state: State, configuration: Configuration) -> None:
         """Bring a copy of the particles up to this state, and note what its velocities are."""
         state.write_into(configuration)
-        configuration.note(rigid_pairs=self.particles.provenance.rigid_pairs)
         is_thermal = self.integrator.THERMAL or state.step == self.thermal_at
-        configuration.note(working_state=None if is_thermal else checksum(configuration.velocities))
-        if state.step:
-            configuration.note(draw=None, why_at_rest=None, velocities_lack_units=False)
+        configuration.note(
+            rigid_pairs=self.particles.provenance.rigid_pairs,
+            working_state=None if is_thermal else checksum(configuration.velocities),
+            **({"draw": None, "why_at_rest": None, "velocities_lack_units": False} if state.step else {}),
+        )
 
     def state_after_edit(self, state: State, edited: Configuration) -> State:
         """The edited particles, with as much of the pieces' state as still holds for them."""
