@@ -45,6 +45,7 @@ class Lease:
         self._name = f"{socket.gethostname()}-{hardware}"  # clusters share home folders
         self._device_name = device_name
         self._thread = threading.local()
+        self._let_go = threading.Condition()  # so that this process's waiters need not sleep on
 
     def shared(self) -> AbstractContextManager[None]:
         """For ordinary work: waits while a timing or a resident kernel has the device."""
@@ -75,6 +76,8 @@ class Lease:
             files.gate.release()
             files.use.release()
             files.note.say(Doing.NOTHING)
+            with self._let_go:
+                self._let_go.notify_all()
 
     def _queue_at_gate(self, files: "_Files", kind: LockFlags) -> None:
         """A waiter stands in the gate, so a busy loop cannot keep taking the device back ahead of it."""
@@ -109,7 +112,8 @@ class Lease:
             while not lock.take(kind):
                 stop_if_asked()
                 now = time.monotonic()
-                time.sleep(0.0005 if now - started < 2 * _LOOK_SECONDS else 0.005)
+                with self._let_go:
+                    self._let_go.wait(0.0005 if now - started < 2 * _LOOK_SECONDS else 0.005)
                 if now - looked < _LOOK_SECONDS:
                     continue
                 looked, others = now, others_at(files.stem, files.note.path)

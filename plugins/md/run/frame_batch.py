@@ -31,10 +31,10 @@ class FrameBatch:
     def edges(self) -> NDArray[np.float64]:
         return box_matrices(self.totals[:, :BOX_SIZE], self.particles.dimensions)
 
-    def without_last(self) -> "FrameBatch":
-        count, held = len(self.steps) - 1, self.on_device
-        held = replace(held, count=count) if held and count else None
-        return FrameBatch(self.steps[:count], self.times[:count], self.totals[:count], self.particles, held)
+    def part(self, first: int, end: int) -> "FrameBatch":
+        held, own = self.on_device if first < end else None, slice(first, end)
+        held = held and replace(held, start=held.start + first * held.frame_bytes, count=end - first)
+        return FrameBatch(self.steps[own], self.times[own], self.totals[own], self.particles, held)
 
     def download(self, names: Sequence[str]) -> dict[str, NDArray]:
         """These elements of each frame, by H5MD's names, and the box's lowest corners as "box/offset"."""

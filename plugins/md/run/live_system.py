@@ -18,6 +18,7 @@ from femtolab.plugins.md.integrators.minimisers import Minimiser
 from femtolab.plugins.md.interactions.constraints import hold
 from femtolab.plugins.md.interactions.coulomb import check_edited_charges
 from femtolab.plugins.md.model.configuration import Configuration
+from femtolab.plugins.md.model.frame import Frame
 from femtolab.plugins.md.run.frame_batch import FrameBatch
 from femtolab.plugins.md.run.mesh_balance import MeshBalance
 from femtolab.plugins.md.run.mesh_growth import MeshGrowth
@@ -47,6 +48,7 @@ class LiveSystem:
     def _use(self, setup: Setup, stepper: Stepper) -> None:
         self.setup, self.stepper = setup, stepper
         self._present: Columns | None = None  # whose last row is the present step's
+        self._last_frames: FrameBatch | None = None  # of the burst that led to the present step
         self.begin_block()
 
     @property
@@ -97,9 +99,10 @@ class LiveSystem:
         self, seconds: float, most_steps: int | None, across_blocks: bool
     ) -> tuple[Scalars, FrameBatch]:
         """The new rows and frames."""
-        self._present = None
+        self.note_move()
         output = self.stepper.advance(seconds, most_steps, self._rest_of_stage() if across_blocks else None)
-        return self._unpacked(output, self.at_block_end)
+        scalars, self._last_frames = self._unpacked(output, self.at_block_end)
+        return scalars, self._last_frames
 
     def _rest_of_stage(self) -> Series:
         stage, spacing = self.setup.stage, self.protocol.save.blocks_per_frame
@@ -108,8 +111,15 @@ class LiveSystem:
         return Series(count, range(-(finished + 1) % spacing, count, spacing))
 
     def note_move(self) -> None:
-        """An ensemble has taken it on."""
-        self._present = None
+        """It is taken on, here or by an ensemble."""
+        self._present = self._last_frames = None
+
+    def present_frame(self) -> Frame:
+        """A block ends with one, which spares a launch."""
+        frames = self._last_frames
+        if frames is None or frames.on_device is None or frames.steps[-1] != self.step:
+            frames = self.peek(with_frame=True)[1]
+        return frames.part(len(frames.steps) - 1, len(frames.steps)).as_frames()[0]
 
     def present_row(self) -> Scalars:
         steps = np.array([self.step])

@@ -105,10 +105,8 @@ class RunFile:
     def record(self, scalars: Scalars, *frames: FrameBatch) -> None:
         for batch in frames:
             # Only a burst's last frame can be one that the file skips.
-            if (
-                batch.on_device
-                and (kept := batch if self._keeps_frames() else batch.without_last()).on_device
-            ):
+            kept = batch if self._keeps_frames() else batch.part(0, len(batch.steps) - 1)
+            if kept.on_device:
                 self._queue.put(kept)
         self._queue.put(scalars)
 

@@ -268,7 +268,7 @@ class Simulation:
     def snapshot(self) -> Frame:
         """The present step, with velocities, forces and energies. It can be taken in mid-block too."""
         self._apply_changes_if_possible()
-        return self._live.peek(with_frame=True)[1].as_frames()[0]
+        return self._live.present_frame()
 
     def status(self) -> Status:
         """The present `step`, `time` and `observables`, in the run's units. Energies are system totals."""

@@ -46,6 +46,18 @@ def test_joined_blocks_give_the_same_rows_file_and_bits(device, tmp_path, option
     assert_same_contents(tmp_path / "0.h5", tmp_path / "1.h5")
 
 
+def test_a_snapshot_after_joined_blocks_is_of_the_last_and_follows_a_change(device):
+    simulation = simulate(device)
+    simulation.burst_steps = 3 * 14
+    next(simulation.run_bursts(LONG, across_blocks=True))
+    frame, particles = simulation.snapshot(), simulation.configuration
+    assert frame.step == 42
+    np.testing.assert_allclose(frame.positions, particles.positions, atol=1e-6)
+    np.testing.assert_array_equal(frame.velocities, particles.velocities)
+    particles.velocities *= 2
+    np.testing.assert_array_equal(simulation.snapshot().velocities, 2 * frame.velocities)
+
+
 def test_a_run_that_is_left_after_joined_blocks_resumes_to_the_bit(device, tmp_path):
     whole = simulate(device, output=tmp_path / "whole.h5")
     list(whole.run_timeblocks())
