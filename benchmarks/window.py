@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -228,7 +229,7 @@ def headless_rate(settings: Any, seconds: float) -> float:
 
     marks = []
     with Simulation.from_settings(settings) as simulation:
-        for _ in simulation.run_bursts():
+        for _ in simulation.run_bursts(across_blocks=True):
             marks.append((time.perf_counter(), simulation.step))
             if marks[-1][0] - marks[0][0] > 0.5 + seconds:
                 break
@@ -257,37 +258,56 @@ def measure_live(options: argparse.Namespace) -> None:
 
 
 def measure_recording(options: argparse.Namespace) -> None:
-    """The first preset from start to end, in turn with no window, watched, and watched and recorded."""
-    from femtolab.plugins.md import Simulation
+    """A preset from start to end, in turn with no window, watched, and watched and recorded.
+
+    A run of one block in each stage gives the time that it takes to begin and to end.
+    """
+    from femtolab.plugins.md.run.presets import presets
 
     with Window() as window:
-        md, seconds = window.md, {"headless": [], "watched": [], "recorded": []}
-        preset, ends = md.form.value(), []
-        md.job.ended.connect(lambda _: ends.append(time.perf_counter()))
-        rounds = [2, *[options.blocks] * options.repeats]  # the first builds the kernels
-        for blocks, way in itertools.product(rounds, seconds):
-            settings = preset.replace(run=preset.run.replace(timeblocks=blocks))
-            steps = blocks * settings.run.steps_per_timeblock
-            md.form.set_value(settings)
-            md.controls.slow_start.setChecked(False)
-            md.controls.record.setChecked(way == "recorded")
-            window.until(lambda: not md.model.is_loading)
-            started = time.perf_counter()
-            if way == "headless":
-                assert Simulation.from_settings(settings).run().steps == steps
-                ends.append(time.perf_counter())
-            else:
-                window.main.toolbar.run.trigger()
-                window.until(lambda: not md.job.active and not md.model.is_loading)
-                assert md.job.progress.done == steps
-            seconds[way].append(ends[-1] - started)
-            print(f"  {way}: {seconds[way][-1]:.2f} s")
-        assert md.model.file.trajectory.steps[-1] == steps
-        alone, watched, recorded = (statistics.median(times[1:]) for times in seconds.values())
-        print(
-            f"{steps:,} steps of the melting crystal: {alone / watched:.0%} of headless speed when watched, "
-            f"{alone / recorded:.0%} when also recorded ({md.model.path.stat().st_size / 1e6:.0f} MB)"
-        )
+        for title in options.presets:
+            preset, ways = presets()[title], ("headless", "watched", "recorded")
+            for way in ways:  # builds the kernels
+                _time_run(window, preset, 1, way)
+            seconds = defaultdict(list)
+            for _, blocks, way in itertools.product(range(options.repeats), (1, options.blocks), ways):
+                seconds[way, blocks].append(_time_run(window, preset, blocks, way))
+                print(f"  {blocks:,} blocks {way}: {seconds[way, blocks][-1]:.3f} s")
+            short, long = ([statistics.median(seconds[w, n]) for w in ways] for n in (1, options.blocks))
+            running = [whole - ends for whole, ends in zip(long, short, strict=True)]
+            steps, size = window.md.job.progress.done, window.md.model.path.stat().st_size
+            print(f"{title}, {steps:,} steps, {size / 1e6:.0f} MB:")
+            for k, way in enumerate(ways[1:], 1):
+                print(
+                    f"  {way}: {running[0] / running[k]:.0%} of headless speed while it runs, and "
+                    f"{long[0] / long[k]:.0%} with {short[k] - short[0]:.2f} s more to begin and end"
+                )
+
+
+def _time_run(window: Window, preset: Any, blocks: int, way: str) -> float:
+    from femtolab.plugins.md import Simulation
+    from femtolab.plugins.md.run.protocol import Protocol
+
+    md, ends = window.md, []
+    stages = [stage.replace(timeblocks=blocks) for stage in preset.stage]
+    settings = preset.replace(run=preset.run.replace(timeblocks=blocks), stage=stages)
+    steps = Protocol.from_settings(settings).last_step
+    md.form.set_value(settings)
+    md.controls.slow_start.setChecked(False)
+    md.controls.record.setChecked(way == "recorded")
+    window.until(lambda: not md.model.is_loading)
+    window.wait(0.1)  # the window has yet to draw and analyse the last run
+    started = time.perf_counter()
+    if way == "headless":
+        assert Simulation.from_settings(settings).run().steps == steps
+        return time.perf_counter() - started
+    ending = md.job.ended.connect(lambda _: ends.append(time.perf_counter()))
+    window.main.toolbar.run.trigger()
+    window.until(lambda: not md.job.active and not md.model.is_loading)
+    md.job.ended.disconnect(ending)
+    assert md.job.progress.done == steps
+    assert way == "watched" or md.model.file.trajectory.steps[-1] == steps
+    return ends[0] - started
 
 
 def measure_spectrum(options: argparse.Namespace) -> None:
@@ -344,7 +364,8 @@ def main() -> None:
     parser.add_argument(
         "--cells", type=int, nargs="+", default=[10, 30], help="fcc cells a side in live runs"
     )
-    parser.add_argument("--blocks", type=int, default=1000, help="of the run in `recording`")
+    parser.add_argument("--blocks", type=int, default=1000, help="of each stage in `recording`")
+    parser.add_argument("--presets", nargs="+", default=["Melting crystal"], help="for `recording`")
     parser.add_argument("--repeats", type=int, default=3, help="of `start` and `recording`")
     parser.add_argument("--file", type=Path, help="a LAMMPS script for `drop`, such as LAMMPS's in.rhodo")
     options = parser.parse_args()

@@ -31,6 +31,19 @@ def block_seconds(
     return float(statistics.median(np.diff(ends)))
 
 
+def joined_block_seconds(case: Case, start: md.Configuration, device: Device) -> float:
+    """With nothing to do after each block, so that a launch holds many."""
+    blocks = 4000 if device.is_gpu else 200
+    with own.simulation_of(
+        case, start, device, md.Run(timeblocks=blocks, steps_per_timeblock=_STEPS)
+    ) as simulation:
+        started = time.perf_counter()
+        simulation.run()
+        seconds = time.perf_counter() - started
+        case.check(simulation.status()["potential_energy"] / case.particles, "femtolab")
+    return seconds / blocks
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", nargs="?", type=Case.parse, default="lj:2048")
@@ -41,6 +54,8 @@ def main() -> None:
     step = 1 / own.time_blocks(case, start, device, None).steps_per_second
     print(f"{case} on {device.name}, where a step takes {1e6 * step:.1f} µs\n")
     print("| After each block, the script | Fixed cost, ms |\n|---|--:|")
+    seconds = joined_block_seconds(case, start, device) - _STEPS * step
+    print(f"| does nothing, as in `run()` | {1e3 * seconds:.3f} |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         for name, output, reads_particles in (
             ("reads its scalars", None, False),
