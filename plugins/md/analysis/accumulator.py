@@ -79,8 +79,17 @@ class Analysis(Settings):
         return self.looks_at
 
     def _check_history(self, source: Source) -> None:
-        since = source.conditions.tempered_since
-        if self.spans_time and since is not None and (self.last_step is None or self.last_step > since):
+        def spans(since: int | None) -> bool:
+            return (
+                self.spans_time and since is not None and (self.last_step is None or self.last_step > since)
+            )
+
+        if spans(source.conditions.averaged_since):
+            raise InputError(
+                f"{self.title} needs the history of one run, and isoconfigurational runs keep only their "
+                "start and averages. The mean of their propensity is the mean squared displacement."
+            )
+        if spans(since := source.conditions.tempered_since):
             raise InputError(
                 f"{self.title} needs an unbroken history, and from step {since:,} this run exchanged its "
                 "particles with other temperatures. Start a plain run from one of its frames."

@@ -49,9 +49,12 @@ class Conditions:
             self._stages.append(_Stage(step, blocks * length, integrator, stage, *parts))
             step += blocks * length
         self._events = [event for event in events if event.get("change") not in ("plan", "action")]
-        is_tempered = any(event.get("change") == "tempering" for event in events)
+        logged, last = [event.get("change") for event in events], self._stages[-1].first_step
         #: The step after which parallel tempering exchanges its particles, if it does.
-        self.tempered_since = self._stages[-1].first_step if is_tempered else None
+        self.tempered_since = last if "tempering" in logged else None
+        is_repeated = "isoconfigurational" in logged or settings.get("isoconfigurational", {}).get("runs")
+        #: The step after which the scalars are averages over isoconfigurational runs, if they are.
+        self.averaged_since = last if is_repeated else None
         self._forces = self._stages[-1].forces
         steps = {stage.first_step for stage in self._stages} | {e.get("step", 0) for e in self._events}
         #: The steps after which the run is no longer what it was.
@@ -112,6 +115,8 @@ class Conditions:
 
     def disturbance(self, first: int, last: int) -> str | None:
         """Why the steps in this range are no sample of one equilibrium, if they are known not to be."""
+        if self.averaged_since is not None and last > self.averaged_since:
+            return "the rows are averages over isoconfigurational runs"
         if (change := self.last_change(last)) > first:
             return f"the run changes at step {change}"
         stage, integrator = self._stage_at(last), self.integrator_at(last)

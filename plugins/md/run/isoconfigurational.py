@@ -271,6 +271,7 @@ class Isoconfigurational:
             self._writer = self._held.enter_context(
                 TrajectoryWriter.create(self._target, frames[0], layout, metadata)
             )
+            self._writer.log({"step": 0, "block": 0, "change": "isoconfigurational", "value": self._runs})
         self._writer.append(frames)
         self._writer.append_scalars(rows.steps, rows.times, rows.values)
         self._writer.commit(self._ensemble[0].finished_blocks)

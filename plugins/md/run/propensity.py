@@ -49,7 +49,8 @@ class Propensities:
     taken: Mapping[str, Mapping[str, Any]]
 
     def __str__(self) -> str:
-        time, area = (f" ({self.units.label(unit)})" * self.units.is_physical for unit in ("τ", "σ²"))
+        labels = self.units.label("τ"), self.units.label("σ") + "²"
+        time, area = (f" ({label})" * self.units.is_physical for label in labels)
         heads = "time" + time, "mean propensity" + area, "spread", "error of each"
         rows = np.unique(np.linspace(0, len(self.lags) - 1, min(len(self.lags), _MOST_PRINTED)).round())
         lines = [

@@ -163,7 +163,7 @@ def _run_alone(
     points: Sequence[Point], task_at: Callable[[int], Task], device: Device, watch: Watch
 ) -> Generator[Changes, None, None]:
     run = _PointRun(points[0], task_at(0), device, None)
-    with run.simulation, closing(run.simulation.run_bursts()) as bursts:
+    with run.simulation, closing(run.simulation.run_bursts(across_blocks=True)) as bursts:
         run.start_means()
         started = time.monotonic()
         due = started + _SECONDS_BETWEEN_MEANS

@@ -21,7 +21,7 @@ _TILE_CHARACTERS = 10
 class _Tiles(QStyledItemDelegate):
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         metrics = option.fontMetrics
-        return QSize(metrics.horizontalAdvance("0" * _TILE_CHARACTERS), round(2.3 * metrics.height()))
+        return QSize(metrics.horizontalAdvance("0" * _TILE_CHARACTERS), 2 * metrics.height() + 8)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         point: Point = index.data(POINT)

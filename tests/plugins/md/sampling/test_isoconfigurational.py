@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from femtolab.errors import InputError
 from femtolab.plugins import md
+from femtolab.plugins.md.model.units import UNITS
 from femtolab.plugins.md.run.presets import presets
 from femtolab.plugins.md.viewmodel.open_file import OpenFile
 
@@ -48,6 +50,7 @@ def test_propensities_are_the_averages_of_single_runs_from_the_prepared_start(de
             )
             np.testing.assert_allclose(frame.extras["mean_distance"], np.sqrt(own).mean(0), atol=1e-4)
     assert found.lags[-1].mean == pytest.approx(np.mean(squares, axis=(0, 2))[-1], 1e-3)
+    assert "mean propensity (Å²)" in str(dataclasses.replace(found, units=UNITS["metal"]))
 
 
 def test_the_command_gives_the_ballistic_propensity(femtolab, tmp_path):
@@ -61,6 +64,8 @@ def test_the_command_gives_the_ballistic_propensity(femtolab, tmp_path):
     opened = OpenFile(tmp_path / "p.h5")
     assert opened.settings is None and opened.system.units["length"] == "σ"
     assert (opened.history.units["time"], opened.history.units["pressure"]) == ("τ", "ε/σ³")
+    assert "only their start and averages" in femtolab("md", "analyze", tmp_path / "p.h5", "msd").stderr
+    assert "since the rows are averages" in femtolab("md", "analyze", tmp_path / "p.h5", "thermo").stderr
 
 
 @pytest.mark.parametrize(
