@@ -218,7 +218,8 @@ class LiveRun:
             steps, elapsed = simulation.step - first, time.perf_counter() - started
             pace = _SLOW_STEPS_PER_SECOND * 2 ** (shown_seconds / _SLOW_DOUBLING_SECONDS)
             shown_seconds += max(steps / pace, min(elapsed, 2 * _SLOW_BURST_SECONDS))
-            seconds = _SLOW_BURST_SECONDS * min(pace * elapsed / steps, 1)
+            if steps:  # isoconfigurational runs take none while they are set up
+                seconds = _SLOW_BURST_SECONDS * min(pace * elapsed / steps, 1)
             yield burst
             time.sleep(min(max(started + steps / pace - time.perf_counter(), 0), 2 * _SLOW_BURST_SECONDS))
         self._is_slow = False

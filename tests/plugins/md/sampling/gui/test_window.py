@@ -26,6 +26,7 @@ def test_runs_typed_in_the_form_colour_the_start_by_propensity(qtbot, window, de
     user.settle()
     user.shrink(blocks=2, steps=20)
     user.type(isoconfigurational__runs=3)
+    user.md.controls.slow_start.setChecked(True)
     start = user.shown.frame.positions
     user.press("Run")
     user.finish_job()
