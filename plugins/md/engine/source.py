@@ -41,10 +41,7 @@ REPLACED = ("neighbours", "frames")
 _STREAMS_PER_PIECE = 2**24
 _READS_FORCES = re.compile(r"->\s*(force|energy|virial|stress|heat)\b(?![\w.\[\]]*\s*[-+]=)")
 _LIST_FILES = {
-    "cpu": (
-        "lists_cpu",
-        "pairs_cpu",
-    ),
+    "cpu": ("lists_cpu", "pairs_cpu", "moves_cpu"),
     "gpu": ("lanes", "pairs_gpu"),
     "mirror": ("pairs_mirror",),
     "bricks": ("lanes", "bricks", "pages", "pairs_bricks"),

@@ -32,6 +32,15 @@ INLINE void choose_cells(const World *w)
     c->cells[2] = (uint)z;
 }
 
+// Intel's CPU runtime puts a slow fence before atomic_xchg.
+INLINE uint exchange(global uint *head, uint slot)
+{
+    if (!ON_CPU || GROUP_SIZE > 1) return atomic_xchg(head, slot);
+    uint expected = NO_SLOT;
+    for (uint found; (found = atomic_cmpxchg(head, expected, slot)) != expected;) expected = found;
+    return expected;
+}
+
 // Chains each particle into its cell.
 INLINE void bin_phase(const World *w)
 {
@@ -58,7 +67,7 @@ INLINE void bin_phase(const World *w)
             (*tag).x += flip * (*tag).y + (int)rint(before.x + flip * before.y - to_fractions(at).x);
         }
         global uint *cell = w->cell_chains + 2 * cell_of(w->control, at);  // the chain's head and length
-        w->links[slot] = (uint2)(atomic_xchg(cell, slot), tags(w)[slot].w);
+        w->links[slot] = (uint2)(exchange(cell, slot), tags(w)[slot].w);
         atomic_inc(cell + 1);
     }
 }

@@ -7,42 +7,52 @@
 // A replica has whole lists, since its bits must not depend on how its slots are divided among groups.
 #define HALF_LISTS (MAY_HALVE_LISTS && !PORTION)
 
-// The positions of `entries`, a row of them in a vector; and the two steps that transpose four such rows.
-#define PLACE(k) *(global const fixed4 *)(all + (ulong)(entries[k] & ~15u) * (sizeof(fixed4) / 16))
+// The positions of some entries, each a row of a vector.
+#define AT_ENTRY(type, array, entry) ((global type *)((global char *)(array) + (ulong)((entry) & ~15u) * (sizeof(type) / 16)))
+#define PLACE(from, k) *AT_ENTRY(const fixed4, all, (from)[k])
 #if VECTOR_WIDTH == 8
-#define PLACES(first, step) (vfixed)(PLACE(first), PLACE(first + step))
-#define WEAVE(type, a, b) (type)(a.s0, b.s0, a.s1, b.s1, a.s4, b.s4, a.s5, b.s5)
-#define WEAVE_UPPER(type, a, b) (type)(a.s2, b.s2, a.s3, b.s3, a.s6, b.s6, a.s7, b.s7)
-#define JOIN(type, a, b) (type)(a.s01, b.s01, a.s45, b.s45)
-#define JOIN_UPPER(type, a, b) (type)(a.s23, b.s23, a.s67, b.s67)
+#define PLACES(from, step) (vfixed)(PLACE(from, 0), PLACE(from, step))
 #else
-#define PLACES(first, step) (vfixed)(PLACE(first), PLACE(first + step), PLACE(first + 2 * step), PLACE(first + 3 * step))
-#define WEAVE(type, a, b) (type)(a.s0, b.s0, a.s1, b.s1, a.s4, b.s4, a.s5, b.s5, a.s8, b.s8, a.s9, b.s9, a.sc, b.sc, a.sd, b.sd)
-#define WEAVE_UPPER(type, a, b) (type)(a.s2, b.s2, a.s3, b.s3, a.s6, b.s6, a.s7, b.s7, a.sa, b.sa, a.sb, b.sb, a.se, b.se, a.sf, b.sf)
-#define JOIN(type, a, b) (type)(a.s01, b.s01, a.s45, b.s45, a.s89, b.s89, a.scd, b.scd)
-#define JOIN_UPPER(type, a, b) (type)(a.s23, b.s23, a.s67, b.s67, a.sab, b.sab, a.sef, b.sef)
+#define PLACES(from, step) (vfixed)(PLACE(from, 0), PLACE(from, step), PLACE(from, 2 * step), PLACE(from, 3 * step))
 #endif
 
-// The two words ahead of a list say from which entry to which it has later slots of its own group.
-#define LIST_HEAD 2
-#define LIST_SLACK (LIST_HEAD + 16)  // with what whole vectors write past its end
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define PAD(slot) (16 * (slot))
 
-INLINE global uint *list_of(const World *w, uint slot)
+// A group's lists lie end to end, so that they are read as one stream. They share the room of all its clusters.
+typedef struct {
+    ulong start;
+    uint length, shared;  // the entries that get shares come first, in whole vectors
+} List;
+
+#define LIST_SLACK 20  // what whole vectors write and read past a list's end
+
+INLINE global List *list_of(const World *w, uint slot) { return (global List *)w->list_lengths + slot / 4; }
+INLINE ulong room_before(const World *w, uint slot) { return (ulong)((slot + 3) / 4) * w->capacity; }
+INLINE bool fits(const World *w, ulong end) { return end + LIST_SLACK <= room_before(w, end_slot(w)); }
+
+// `size` slots from `first` on, in arithmetic that wraps, so that it can be all but some. And the rows they may be in.
+typedef struct {
+    uint first, size, first_row, more_rows;
+} Section;
+
+INLINE uint row_of(const World *w, uint slot)
 {
-    return w->neighbours + (ulong)(slot / 4) * w->capacity + LIST_HEAD;
+    const uint4 top = top_bits(positions(w)[slot]);
+    return mul_hi(top.z, w->control->cells[2]) * w->control->cells[1] + mul_hi(top.y, w->control->cells[1]);
 }
 
-// The cluster lists no slot from this one up to its own.
-INLINE uint first_skipped(const World *w, uint slot) { return HALF_LISTS ? first_slot(w) : slot; }
-
-INLINE bool is_later_in_group(uint other, uint slot, uint end)
+INLINE Section slots_between(const World *w, uint first, uint end)
 {
-    return other - (slot + 4) < max(end, slot + 4) - (slot + 4);
+    const uint from = row_of(w, first - 1), to = row_of(w, end - (end > first));
+    const Section section = {first, end - first, from, first > end && from == to ? UINT_MAX : to - from};
+    return section;
 }
 
 // What earlier clusters have left for each slot, in fours of numbers. It is zero between force phases.
-#define SHARE_QUADS (2 + (WITH_STRESS || PAIR_RECORD_COUNT) + (PAIR_RECORD_COUNT + 3) / 4)
+#define FIRST_STRESS_SHARE (5 + WITH_LAPLACIAN)
+#define FIRST_RECORD_SHARE (FIRST_STRESS_SHARE + 6 * WITH_STRESS)
+#define SHARE_QUADS ((FIRST_RECORD_SHARE + PAIR_RECORD_COUNT + 3) / 4)
 INLINE global real4 *shares(const World *w, int quad) { return w->forces + (ulong)(1 + quad) * w->stride; }
 
 INLINE Search search_near_cluster(const World *w, uint slot, uint members)
@@ -58,29 +68,32 @@ INLINE Search search_near_cluster(const World *w, uint slot, uint members)
     return search_around(w, centre, convert_float3(extent), w->control->list_range);
 }
 
-// Sets the candidates' bits, a vector of them against each member in turn. Skipped slots and its own get none.
-INLINE void test_candidates(const World *w, uint slot, uint *candidates, uint count)
+// Sets the candidates' bits, a vector of them against each member in turn. Those outside the section get none.
+INLINE void test_candidates(const World *w, uint slot, Section section, uint *candidates, uint count)
 {
-    global const char *all = (global const char *)positions(w);
+    global const fixed4 *all = positions(w);
     const Box scale = fixed_scale(w);
     const real range2 = w->control->list_range * w->control->list_range;
-    const uint skipped = 16 * first_skipped(w, slot), unskipped = 16 * (slot + 4) - skipped;
     Particles members[4];
 #pragma unroll
     for (uint own = 0; own < 4; own++) {
         const fixed4 at = positions(w)[min(slot + own, w->count - 1)];
         members[own] = (Particles){at.x, at.y, at.z};
     }
-    WIDE(vstore)((vindex)PAD(slot), 0, candidates + count);
+    vstore16((uint16)PAD(slot), 0, candidates + count);
+    vstore16((uint16)PAD(slot), 1, candidates + count);
+    // Loaded a turn ahead, or else compilers merge the loads with the transposition into something far slower.
+    vfixed a = PLACES(candidates, 4), b = PLACES(candidates + 1, 4), c = PLACES(candidates + 2, 4), d = PLACES(candidates + 3, 4);
     for (uint *entries = candidates; entries < candidates + count; entries += VECTOR_WIDTH) {
-        const vfixed a = PLACES(0, 4), b = PLACES(1, 4), c = PLACES(2, 4), d = PLACES(3, 4);
-        const vfixed ab = WEAVE(vfixed, a, b), cd = WEAVE(vfixed, c, d), ab_upper = WEAVE_UPPER(vfixed, a, b), cd_upper = WEAVE_UPPER(vfixed, c, d);
-        const Particles others = {JOIN(vfixed, ab, cd), JOIN_UPPER(vfixed, ab, cd), JOIN(vfixed, ab_upper, cd_upper)};
+        const vfixed ab = WEAVE(a, b), cd = WEAVE(c, d), ab_upper = WEAVE_UPPER(a, b), cd_upper = WEAVE_UPPER(c, d);
+        const Particles others = {JOIN(ab, cd), JOIN_UPPER(ab, cd), JOIN(ab_upper, cd_upper)};
+        const uint *next = entries + VECTOR_WIDTH;
+        a = PLACES(next, 4), b = PLACES(next + 1, 4), c = PLACES(next + 2, 4), d = PLACES(next + 3, 4);
         vmask bits = 0;
 #pragma unroll
         for (uint own = 0; own < 4; own++) bits |= (separations(scale, members + own, &others).r2 < range2) & 1 << own;
         const vindex plain = WIDE(vload)(0, entries), seen = convert_vindex(bits) & 15;  // Oclgrind's "true" is 255
-        WIDE(vstore)(plain - skipped < unskipped ? plain : plain | seen, 0, entries);
+        WIDE(vstore)(plain / 16 - section.first < section.size ? plain | seen : plain, 0, entries);
     }
 }
 
@@ -110,10 +123,10 @@ INLINE uint without_excluded(const World *w, uint slot, uint members, uint entry
 #define without_excluded(w, slot, members, entry) (entry)
 #endif
 
-// Appends the candidates that some member sees. Gives the list's new length, which may not have fitted.
-INLINE uint keep_seen(const World *w, uint slot, uint *candidates, uint count, uint length)
+// Appends the candidates that some member sees. Gives the list's new end, which may not have fitted.
+INLINE ulong keep_seen(const World *w, uint slot, Section section, uint *candidates, uint count, ulong at)
 {
-    test_candidates(w, slot, candidates, count);
+    test_candidates(w, slot, section, candidates, count);
     ulong kept = 0;
     for (uint *eight = candidates; eight < candidates + count; eight += 8)
 #pragma unroll
@@ -129,74 +142,117 @@ INLINE uint keep_seen(const World *w, uint slot, uint *candidates, uint count, u
         if (any((uint)tags(w)[candidates[k] / 16].w - ranges.lo <= ranges.hi))
             candidates[k] = without_excluded(w, slot, members, candidates[k]);
 #endif
-    if (length + kept + LIST_SLACK <= w->capacity)
-        for (uint k = 0; k < kept; k += 16) vstore16(vload16(0, candidates + k), 0, list_of(w, slot) + length + k);
-    return length + kept;
+    if (fits(w, at + kept))
+        for (uint k = 0; k < kept; k += 16) vstore16(vload16(0, candidates + k), 0, w->neighbours + at + k);
+    return at + kept;
 }
 
-INLINE bool skips_layer(const World *w, const Search *search, uint slot, int dz)
+#define MOST_ROWS (ON_CPU ? 64 : 8)  // a GPU has little room for a work-item's arrays
+#define MOST_CANDIDATES (16 * MOST_ROWS)
+
+// Rows of cells: where each begins, its first cell in reach, and the end of those, which may lie round the box.
+typedef struct {
+    int origin[MOST_ROWS], first[MOST_ROWS], end[MOST_ROWS];
+} Rows;
+
+// What `run_at` does, for eight rows of a layer.
+INLINE void find_rows(const Search *search, Section section, int first_dy, int dz, Rows *rows, uint at)
 {
-    if (!(HALF_LISTS && USE_CELLS && DIMENSIONS == 3)) return false;
-    const int cells = search->y.cells * search->x_cells;
-    global const uint *starts = w->cell_starts + wrap_cell(search->z.own + dz, search->z.cells) * cells;
-    return starts[0] >= first_slot(w) && starts[cells] <= slot;
+    const int cells = search->x_cells;
+    const int8 dy = (int8)(0, 1, 2, 3, 4, 5, 6, 7) + first_dy;
+    const float8 above = convert_float8(dy) - search->y.inside;
+    const float8 apart = LARGER(above, -1 - above) * search->y.size - search->y.extent, gap_y = LARGER(apart, 0);
+    const float gap_z = DIMENSIONS == 3 ? gap_to(&search->z, dz) : 0;
+    const float8 room = search->range2 - gap_y * gap_y - gap_z * gap_z;
+    const float8 wide = (native_sqrt(LARGER(room, 0)) + search->x_slack) * search->x_per_length + 0.01f;
+    const float8 span = wide < cells ? wide : cells;
+    const int8 shift = convert_int8(span) + 1;  // keeps both ends positive, where truncation is the floor
+    const int8 low = search->x_own + convert_int8(search->x_inside - span + convert_float8(shift)) - shift;
+    const int8 covered = search->x_own + convert_int8(search->x_inside + span) + 1 - low;
+    const int8 first = covered >= cells ? 0 : low < 0 ? low + cells : low;
+
+    const int8 y = search->y.own + dy, ny = search->y.cells;
+    const int8 row = wrap_cell(search->z.own + dz, search->z.cells) * search->y.cells + (y < 0 ? y + ny : y >= ny ? y - ny : y);
+    const int8 is_wanted = room >= 0 & dy <= search->y.high & as_uint8(row) - section.first_row <= section.more_rows;
+    vstore8(row * cells, 0, rows->origin + at);
+    vstore8(first, 0, rows->first + at);
+    vstore8(is_wanted ? first + (covered >= cells ? cells : covered) : 0, 0, rows->end + at);
 }
 
-INLINE void prepare_shares(const World *w, uint slot, uint length)
+// The rows in reach are first only collected, and then their slots. So each job is a long loop with no branches.
+INLINE ulong list_section(const World *w, uint slot, const Search *search, Section section, ulong at)
 {
-    global uint *list = list_of(w, slot);
-    uint from = 4, to = length;
-    while (to > from && !is_later_in_group(list[to - 1] / 16, slot, end_slot(w))) to--;
-    while (from < to && !is_later_in_group(list[from] / 16, slot, end_slot(w))) from++;
-    list[-2] = from;
-    list[-1] = to;
-    for (int quad = 0; quad < SHARE_QUADS; quad++) vstore16(0, 0, (global real *)(shares(w, quad) + slot));
-}
-
-#define MOST_CANDIDATES (ON_CPU ? 1024 : 64)  // a GPU has little room for a work-item's arrays
-
-// The slots in reach are first only collected, so that their test is one long loop with no branches.
-INLINE void build_list(const World *w, uint slot)
-{
-    const uint members = min(w->count - slot, 4u);
-    global uint *list = list_of(w, slot);
-    for (uint own = 0; own < 4; own++)
-        list[own] = own < members ? without_excluded(w, slot, members, 16 * (slot + own) + 15 - (1 << own)) : PAD(slot);
-    const Search search = search_near_cluster(w, slot, members);
-    uint candidates[MOST_CANDIDATES + 32], count = 0, length = 4;
     const uint16 steps = 16 * (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    for (int dz = search.z.low; dz <= search.z.high; dz++) {
-        if (skips_layer(w, &search, slot, dz)) continue;
-        for (int dy = search.y.low; dy <= search.y.high; dy++) {
-            const Run run = run_at(w, &search, dy, dz);
-            for (uint done = 0; done < run.length;) {
-                const uint2 stretch = stretch_of(&run, done);
-                const uint taken = min(stretch.y, 16u);
-                vstore16(16 * stretch.x + steps, 0, candidates + count);
-                done += taken;
-                count += stretch.x >= first_skipped(w, slot) && stretch.x + taken <= slot ? 0 : taken;
-                if (count >= MOST_CANDIDATES) {
-                    length = keep_seen(w, slot, candidates, count, length);
-                    count = 0;
+    const int cells = search->x_cells;
+    for (int dz = search->z.low, dy = search->y.low; dz <= search->z.high;) {
+        Rows rows;
+        uint wanted[MOST_ROWS], found = 0, wanted_count = !USE_CELLS;
+        while (USE_CELLS && dz <= search->z.high && found < MOST_ROWS) {
+            const uint layer = wrap_cell(search->z.own + dz, search->z.cells) * search->y.cells;
+            if (layer - section.first_row <= section.more_rows || section.first_row - layer < search->y.cells) {
+                find_rows(search, section, dy, dz, &rows, found);
+#pragma unroll
+                for (int k = 0; k < 8; k++, found++) {
+                    wanted[wanted_count] = found;
+                    wanted_count += rows.end[found] != 0;
                 }
             }
+            if ((dy += 8) > search->y.high) dy = search->y.low, dz++;
+        }
+        dz += !USE_CELLS;
+        for (uint k = 0, done = 0; k < wanted_count;) {
+            uint candidates[MOST_CANDIDATES + 64], count = 0;
+            do {
+                uint row_first = 0, row_end = w->count, first = 0, end = w->count;
+                if (USE_CELLS) {
+                    global const uint *starts = w->cell_starts + rows.origin[wanted[k]];
+                    const int end_cell = rows.end[wanted[k]], wrapped = max(end_cell - cells, 0);
+                    row_first = starts[0], row_end = starts[cells];
+                    first = starts[rows.first[wanted[k]]], end = starts[end_cell - wrapped] + starts[wrapped] - row_first;
+                }
+#pragma unroll
+                for (int part = 0; part < 2; part++) {
+                    const uint16 next = 16 * (first + done) + (steps + 256 * part);
+                    vstore16(next >= 16 * row_end ? next - 16 * (row_end - row_first) : next, part, candidates + count);
+                }
+                const uint left = end - first - done;
+                if (__builtin_expect(left > 32, 0)) count += 32, done += 32;
+                else count += left, done = 0, k++;
+            } while (k < wanted_count && count < MOST_CANDIDATES);
+            at = keep_seen(w, slot, section, candidates, count, at);
         }
     }
-    length = keep_seen(w, slot, candidates, count, length);
-    w->list_lengths[slot / 4] = length;
-    if (length + LIST_SLACK > w->capacity) {
-        report_overflow(w, length + LIST_SLACK);
-        return;
+    return at;
+}
+
+INLINE void build_list(const World *w, uint slot)
+{
+    const uint members = min(w->count - slot, 4u), first = first_slot(w), end = end_slot(w);
+    global List *list = list_of(w, slot);
+    ulong at = list->start = slot == first ? room_before(w, first) : list[-1].start + list[-1].length;
+    for (uint own = HALF_LISTS; own < members; own++, at++) {
+        const uint seeing = HALF_LISTS ? (1 << own) - 1 : 15 - (1 << own);
+        if (fits(w, at)) w->neighbours[at] = without_excluded(w, slot, members, 16 * (slot + own) + seeing);
     }
-    vstore4((uint4)PAD(slot), 0, list + length);
-    if (HALF_LISTS) prepare_shares(w, slot, length);
+    const Search search = search_near_cluster(w, slot, members);
+#pragma nounroll
+    for (int part = 0; part <= HALF_LISTS; part++) {
+        const Section section = slots_between(w, part == 0 ? slot + members : end, part == 1 ? first : HALF_LISTS ? end : slot);
+        if (section.size > 0 && (part == 0 || w->groups > 1)) at = list_section(w, slot, &search, section, at);
+        if (fits(w, at)) vstore16((uint16)PAD(slot), 0, w->neighbours + at);
+        at = (at + ACROSS - 1) / ACROSS * ACROSS;
+        if (part == 0) list->shared = at - list->start;
+    }
+    list->length = at - list->start;
+    if (slot + 4 >= end && !fits(w, at)) report_overflow(w, (at + LIST_SLACK - room_before(w, first)) / ((end - first + 3) / 4) + 1);
+    for (int quad = 0; HALF_LISTS && quad < SHARE_QUADS; quad++) vstore16(0, 0, (global real *)(shares(w, quad) + slot));
 }
 
 #if WALKS_LISTS
 INLINE bool next_listed(const World *w, uint slot, uint2 *cursor, uint *listed)
 {
-    for (const uint length = w->list_lengths[slot / 4]; (*cursor).x < length;) {
-        const uint entry = list_of(w, slot)[(*cursor).x];
+    for (const uint length = list_of(w, slot)->length; (*cursor).x < length;) {
+        const uint entry = w->neighbours[list_of(w, slot)->start + (*cursor).x];
         (*cursor).x += 1;
         *listed = entry / 16;
         if (entry >> slot % 4 & 1) return true;

@@ -63,6 +63,21 @@ typedef WIDE(uint) vindex;
 #define convert_vmask GLUE(convert_, WIDE(OFFSET))
 #define convert_vindex GLUE(convert_, WIDE(uint))
 
+// The two steps that transpose four vectors, each made of rows of four. Compilers make far worse of swizzles.
+#if VECTOR_WIDTH == 8
+#define IN_EACH_ROW(pick) pick(0), pick(4)
+#else
+#define IN_EACH_ROW(pick) pick(0), pick(4), pick(8), pick(12)
+#endif
+#define BY_ONES(k) k, VECTOR_WIDTH + k, k + 1, VECTOR_WIDTH + k + 1
+#define BY_TWOS(k) k, k + 1, VECTOR_WIDTH + k, VECTOR_WIDTH + k + 1
+#define UPPER_BY_ONES(k) BY_ONES(k + 2)
+#define UPPER_BY_TWOS(k) BY_TWOS(k + 2)
+#define WEAVE(a, b) __builtin_shufflevector(a, b, IN_EACH_ROW(BY_ONES))
+#define WEAVE_UPPER(a, b) __builtin_shufflevector(a, b, IN_EACH_ROW(UPPER_BY_ONES))
+#define JOIN(a, b) __builtin_shufflevector(a, b, IN_EACH_ROW(BY_TWOS))
+#define JOIN_UPPER(a, b) __builtin_shufflevector(a, b, IN_EACH_ROW(UPPER_BY_TWOS))
+
 // 1 / x within one unit in the last place. native_recip may be far worse on CPUs.
 INLINE vreal reciprocal(vreal x)
 {

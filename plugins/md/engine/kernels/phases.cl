@@ -78,7 +78,8 @@ INLINE void move(const World *w, Particle *p, fixed4 listed_at, sum_t *sums)
     real3 shift = 0;
     all_begin_step(w, p, &shift, sums);
     store_motion(w, p);
-    displace(w, p, listed_at, shift);
+    if (TOGETHER == 1) displace(w, p, listed_at, shift);
+    else w->forces[p->slot] = (real4)(shift, 0);  // for `displace_all`
 }
 
 INLINE void store_vector(global real *to, real3 vector)
@@ -282,6 +283,9 @@ INLINE void force_phase(const World *w, const bool detailed)
         publish_portions(w, sums, detailed ? SUM_COUNT : STEP_SUM_COUNT, wanted, TOGETHER, 32);
 #endif
     }
+#if TOGETHER > 1 && !MOST_MEMBERS
+    if (moves_with_forces(detailed ? w->control->duties : 0)) displace_all(w);
+#endif
     if (!MOST_MEMBERS && !PORTION) publish_sums(w, sums, detailed ? SUM_COUNT : STEP_SUM_COUNT);
 }
 
@@ -305,5 +309,8 @@ INLINE void move_phase(const World *w)
 #else
     for (uint slot = first_slot(w) + member(); slot < end_slot(w); slot += GROUP_SIZE) move_slot(w, slot, sums);
     publish_sums(w, sums, MOVE_SUM_COUNT);
+#endif
+#if TOGETHER > 1
+    displace_all(w);
 #endif
 }
