@@ -53,6 +53,7 @@ class Signal(IntEnum):
     ODD_ARRIVALS = 32
     NEEDED_CAPACITY = 64
     BLOWN_UP_ID = 96
+    GROUPS_STARTED = 112
 
 
 def control_dtype(
@@ -82,6 +83,7 @@ def control_dtype(
         ("rebuilds", "u4"),
         ("flip", "i4"),  # whole x edges just taken off the tilt
         *[("z_flips", "i4", (2,))] * defines["HAS_Z_TILTS"],  # and x and y edges, off the third edge
+        *[("launches", "u4"), ("launches_cut_short", "u4")] * defines["LINGERS"],
         *[("at_rest", "u4")] * defines["CAN_REST"],
         *[("schedules_at", "u4")] * bool(defines["FOLLOWED_COUNT"]),  # the next block's, in the agenda
     ]

@@ -1,6 +1,7 @@
 """How the work is laid on a device. Every plan gives the same physics."""
 
 import math
+import platform
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -80,6 +81,13 @@ class ResolvedPlan:
 
 def has_inline_ptx(device: Device) -> bool:
     return device.is_nvidia and device.cl.compute_capability_major_nv >= 7  # for ordered memory accesses
+
+
+def lingers(plan: ResolvedPlan, device: Device) -> bool:
+    """Whether a launch goes on while its groups run together. It relies on x86's order of memory accesses."""
+    is_ordinary = plan.shape == "cpu" and not (plan.resident or plan.batched)
+    has_cores = device.kind == "cpu" and device.cl.max_compute_units > 1
+    return is_ordinary and has_cores and platform.machine().lower() in ("x86_64", "amd64")
 
 
 def register_limit(plan: ResolvedPlan, device: Device, real: np.dtype) -> tuple[str, ...]:
@@ -251,9 +259,9 @@ def _choose_for_cpu(
 ) -> dict[str, Any]:
     units = device.cl.max_compute_units
     wide = device.cl.native_vector_width_float * 4 >= 16 * real.itemsize
-    # More groups than cores, so that a core that the window takes does not hold the others up. But each is a
-    # slab, and a pair is computed twice if it joins two slabs, so they must not be thin.
-    each = min(max(2, int(count ** (1 / 3) / (8 * units))), 8)
+    # Each group is a slab, and a pair is computed twice if it joins two slabs, so they must not be thin. With
+    # one for each core, a launch takes many steps. A large system gains more from even loads.
+    each = min(max(1, int(count ** (1 / 3) / (8 * units))), 8)
     groups = max(1, min(count // _PARTICLES_PER_CPU_GROUP, each * units, MAX_GROUPS))
     groups -= groups % units * (groups > units)
     groups = asked.get("work_groups", min(groups, units) if asked.get("resident") else groups)

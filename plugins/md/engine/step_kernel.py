@@ -14,7 +14,7 @@ from femtolab.plugins.md.engine.agenda import Agenda
 from femtolab.plugins.md.engine.buffers import Buffers, Checkpoint, DeviceFrames
 from femtolab.plugins.md.engine.control import Phase, Signal, control_dtype, declarations
 from femtolab.plugins.md.engine.layout import TIMETABLE_STEPS, Layout
-from femtolab.plugins.md.engine.plan import ResolvedPlan, has_inline_ptx, register_limit, table_size
+from femtolab.plugins.md.engine.plan import ResolvedPlan, has_inline_ptx, lingers, register_limit, table_size
 from femtolab.plugins.md.engine.replica_plan import portion_of
 from femtolab.plugins.md.engine.source import (
     ARGUMENTS,
@@ -64,6 +64,7 @@ class SystemKernel(ABC):
         self.sum_type = np.dtype("f8") if device.has_float64 and plan.shape == "cpu" else real
         defines = defines_of(layout)
         defines["FINDS_PARTICLES"] |= plan.bricks and defines["EXCLUSIONS"]
+        defines["LINGERS"] = lingers(plan, device)
         dtype = control_dtype(real, self.sum_type, len(layout.sums), layout.value_count, defines)
         self.control = np.zeros(1, dtype)[0]
         self._can_rest = bool(defines["CAN_REST"])
@@ -207,7 +208,7 @@ class StepKernel(SystemKernel):
             self._names = ["pack", "before", "after", *places, *unpacked]
         self._frames_at = self._names.index("frames")
         self._set_arguments()
-        self._phases_per_step, self.joins_blocks = 1.0, not self._can_rest
+        self._launches_per_step, self.joins_blocks = 1.0, not self._can_rest
         # An idle launch: some drivers only now compile, or refuse the work-group size.
         self._launch(1, np.zeros(0, np.uint8), 0)
         self.save_checkpoint()
@@ -251,8 +252,7 @@ class StepKernel(SystemKernel):
             while True:
                 for kernel in self._kernels:
                     kernel.set_arg(self._frames_at, frames.buffer if frames else None)
-                count = 1 if self.plan.resident else int((last_step - self.step) * self._phases_per_step) + 7
-                rows = self._launch(count | 1, entries, len(agenda.offsets))
+                rows = self._launch_until(last_step, entries, len(agenda.offsets))
                 if (phase := int(control["phase"])) == Phase.LISTS_FULL:
                     self.buffers.grow_lists()
                     self._set_arguments()
@@ -263,8 +263,8 @@ class StepKernel(SystemKernel):
                 raise Halt(Phase(phase), self.step, self.buffers.read_signal(Signal.BLOWN_UP_ID))
         if phase == Phase.AT_REST:
             rows, frames = self.until_rest(rows, frames)
-        elif agenda.steps >= 16:
-            self._phases_per_step = (int(control["phases_done"]) - first_phase) % 2**32 / agenda.steps
+        elif agenda.steps >= 16 and not self.defines["LINGERS"]:
+            self._launches_per_step = (int(control["phases_done"]) - first_phase) % 2**32 / agenda.steps
         return rows.astype(np.float64), frames
 
     def _with_schedules(self, entries: NDArray[np.uint8], block_starts: list[int]) -> NDArray[np.uint8]:
@@ -274,6 +274,21 @@ class StepKernel(SystemKernel):
         )
         self.control["schedules_at"] = len(entries) // real.itemsize
         return np.concatenate((entries, table.ravel().view(np.uint8)))
+
+    def _launch_until(
+        self, last_step: int, entries: NDArray[np.uint8], row_count: int
+    ) -> NDArray[np.floating]:
+        first_step = self.step
+        count = 1 if self.plan.resident else int((last_step - first_step) * self._launches_per_step) + 7
+        if not self.defines["LINGERS"]:
+            return self._launch(count | 1, entries, row_count)
+        self.control["launches_cut_short"] = 0
+        rows = self._launch(count | 1, entries, row_count)
+        if self.step > first_step:  # it changes with what else the cores have to do
+            self._launches_per_step = min(
+                int(self.control["launches_cut_short"]) / (self.step - first_step), 4
+            )
+        return rows
 
     def _launch(self, count: int, entries: NDArray[np.uint8], row_count: int) -> NDArray[np.floating]:
         """Gives the rows, which the next call overwrites.

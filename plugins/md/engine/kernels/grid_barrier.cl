@@ -54,3 +54,36 @@ INLINE uint await_arrivals(const World *w)
     *seen = now;
     return now - before;
 }
+
+#if LINGERS
+// On a CPU, a launch costs as much as a small system's phase. So the groups go on to the next phase for as long as
+// they run together. One that would have to wait long ends the launch for all, and the next launch carries on.
+#define PATIENCE (1 << 19)  // a few tenths of a millisecond
+
+INLINE void announce_start(const World *w)
+{
+    w->control->launches++;
+    atomic_inc(w->signals + SIGNAL_GROUPS_STARTED);
+}
+
+// For after `announce_arrival`. The first group to know leaves the verdict beside the count, with the phase's number.
+INLINE bool goes_on(const World *w)
+{
+    local Control *c = w->control;
+    volatile global uint *word = arrivals(w), *verdict = word + 1;
+    const uint go = 2 * (c->phases_done + 1), before = c->arrivals_seen[c->phases_done & 1];
+    const bool all_started = *(volatile global uint *)(w->signals + SIGNAL_GROUPS_STARTED) == c->launches * w->groups;
+    uint found, spins = all_started ? PATIENCE : 0;
+    bool all_arrived;
+    do {
+        all_arrived = ((*word - before) & COUNT_MASK) == w->groups;
+        found = *verdict;
+    } while (!all_arrived && found - go > 1 && spins-- > 0);
+    if (found - go > 1) {
+        const uint own = go + !all_arrived, earlier = atomic_cmpxchg(verdict, found, own);
+        found = earlier == found ? own : earlier;
+    }
+    c->launches_cut_short += found != go;
+    return found == go;
+}
+#endif

@@ -69,6 +69,9 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
     group_barrier();
     uint phase = control.phase, sum_count = sums_of_phase(&control);
     group_barrier();
+#if LINGERS
+    announce_start(w);
+#endif
 
     do {
         uint counts = 0;
@@ -108,7 +111,11 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
 
         group_barrier();
         if (leads && phase < PHASE_START) announce_arrival(w);
+#if LINGERS
+    } while (phase < PHASE_START && goes_on(w));
+#else
     } while (resides && phase < PHASE_START);
+#endif
 
     if (ALL_COPY_CONTROL && w->group == 0) FOR_OWN_WORDS(k) ((global uint *)after)[k] = ((local const uint *)&control)[k];
     if (!ALL_COPY_CONTROL && leads && w->group == 0) *after = control;

@@ -1,8 +1,12 @@
 """The barrier across work-groups, which lets one resident kernel take many steps."""
 
+from unittest.mock import Mock
+
+import pyopencl as cl
 import pytest
 
 from femtolab.plugins import md
+from femtolab.plugins.md.engine import step_kernel
 from tests.plugins.md.engine.support import CPU_SHAPE, liquid, same_bits
 
 ATTEMPTS = 12
@@ -48,3 +52,34 @@ def test_a_stalled_barrier_falls_back_to_launches_with_the_same_bits(cpu, caplog
     simulation = run_with(plan.replace(resident=True), cpu)
     assert "did not run together" in caplog.text
     assert same_bits(simulation.configuration, expected)
+
+
+@pytest.fixture
+def lingering(cpu):
+    if not step_kernel.lingers(Mock(shape="cpu", resident=False, batched=False), cpu):
+        pytest.skip("needs several x86 cores")
+    return cpu
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("groups", [2, 7])
+def test_launches_that_linger_give_the_bits_of_a_launch_for_each_phase(lingering, monkeypatch, groups):
+    plan = CPU_SHAPE.replace(work_groups=groups)
+    runs = [run_with(plan, lingering).configuration for _ in range(5)]  # each is cut short elsewhere
+    monkeypatch.setattr(step_kernel, "lingers", lambda plan, device: False)
+    expected = run_with(plan, lingering).configuration
+    assert all(same_bits(run, expected) for run in runs)
+
+
+def test_a_launch_whose_groups_never_wait_takes_many_steps(lingering, monkeypatch):
+    run, plan = md.Run(timeblocks=1, steps_per_timeblock=300), CPU_SHAPE.replace(work_groups=1)
+    simulation = md.Simulation(
+        liquid(), [md.LennardJones()], md.NVT(temperature=1.0), run, plan=plan, device=lingering
+    )
+    simulation.burst_steps = 100
+    bursts = simulation.run_bursts()
+    next(bursts)
+    first_step, launch = simulation.step, Mock(wraps=cl.enqueue_nd_range_kernel)
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", launch)
+    next(bursts)
+    assert launch.call_count < (simulation.step - first_step) / 4
