@@ -140,7 +140,7 @@ class Allotment:
             "listed_at": count * vector,
             "slot_of": 4 * count,
             "neighbours": 4 * self.lists * capacity,
-            "list_lengths": (4 if plan.shape == "gpu" else 16) * self.lists,
+            "list_lengths": (4 if plan.shape == "gpu" else 24) * self.lists,
             "links": 8 * count,
             "cell_chains": 8 * cells,
             "cell_starts": 4 * (cells + 1),

@@ -96,6 +96,7 @@ def defines_of(layout: Layout) -> dict[str, int]:
         "HAS_PAIR_TERMS": any("pair_term" in piece.hooks for piece in pieces),
         "WALKS_LISTS": layout.system.walks_lists,
         "MAY_HALVE_LISTS": _may_halve_lists(layout),
+        "HAS_OWN_LOOPS": _has_own_loops(layout),
         "HAS_MEMORY": layout.memory is not None,
         "EXCLUSIONS": excludes,
         "FINDS_PARTICLES": excludes or any(p.finds_particles or p.constraints is not None for p in pieces),
@@ -111,11 +112,15 @@ def defines_of(layout: Layout) -> dict[str, int]:
 
 
 def _may_halve_lists(layout: Layout) -> bool:
-    """Whether one end of a pair can work out the other's share, and no particle looks at its own list."""
+    """Whether one end of a pair can work out the other's share."""
     terms = [piece for piece in layout.pieces if "pair_term" in piece.hooks]
+    return bool(terms) and all(piece.is_symmetric for piece in terms)
+
+
+def _has_own_loops(layout: Layout) -> bool:
+    """Whether a piece goes through each particle's whole list."""
     phases = (*layout.phases, *layout.trial_phases)
-    has_own_loops = layout.system.walks_lists or any(phase.over_pairs for _, phase in phases)
-    return bool(terms) and all(piece.is_symmetric for piece in terms) and not has_own_loops
+    return layout.system.walks_lists or any(phase.over_pairs for _, phase in phases)
 
 
 def arguments_of(layout: Layout) -> dict[str, str]:

@@ -157,6 +157,7 @@ class EAM(ElementalPotential, title="EAM (metals)"):
             cutoff=float(setfl.cutoff),
             checksums={str(self.file): setfl.checksum},
             gives_laplacian=False,
+            is_symmetric=True,
         )
 
 

@@ -1,11 +1,13 @@
 // The CPU shape's lists. It has one work-item to a group, and four consecutive slots form a cluster with one list.
-// An entry is a slot, above four bits for the members that see it. A list begins with the cluster's own slots, and
-// is padded to whole vectors with entries that no member sees.
+// An entry is a slot, above four bits for the members that see it. A list is padded to whole vectors with entries
+// that no member sees.
 //
-// With HALF_LISTS, a pair within one group is listed only by the earlier cluster, which leaves the later one its
+// With HALF_LISTS, a pair within one group is computed only by the earlier cluster, which leaves the later one its
 // share. A group takes its clusters in order, so all shares are there in time, and are added in a fixed order.
+// A list then has the group's later slots, other groups' slots, and only for pieces' own loops the earlier ones.
 // A replica has whole lists, since its bits must not depend on how its slots are divided among groups.
 #define HALF_LISTS (MAY_HALVE_LISTS && !PORTION)
+#define LIST_PARTS (HALF_LISTS ? 2 + HAS_OWN_LOOPS : 1)
 
 // The positions of some entries, each a row of a vector.
 #define AT_ENTRY(type, array, entry) ((global type *)((global char *)(array) + (ulong)((entry) & ~15u) * (sizeof(type) / 16)))
@@ -22,7 +24,7 @@
 // A group's lists lie end to end, so that they are read as one stream. They share the room of all its clusters.
 typedef struct {
     ulong start;
-    uint length, shared;  // the entries that get shares come first, in whole vectors
+    uint ends[4];  // of its parts, from its start
 } List;
 
 #define LIST_SLACK 20  // what whole vectors write and read past a list's end
@@ -44,7 +46,7 @@ INLINE uint row_of(const World *w, uint slot)
 
 INLINE Section slots_between(const World *w, uint first, uint end)
 {
-    const uint from = row_of(w, first - 1), to = row_of(w, end - (end > first));
+    const uint from = row_of(w, first - (first > 0)), to = row_of(w, end - (end > first));
     const Section section = {first, end - first, from, first > end && from == to ? UINT_MAX : to - from};
     return section;
 }
@@ -229,21 +231,22 @@ INLINE void build_list(const World *w, uint slot)
 {
     const uint members = min(w->count - slot, 4u), first = first_slot(w), end = end_slot(w);
     global List *list = list_of(w, slot);
-    ulong at = list->start = slot == first ? room_before(w, first) : list[-1].start + list[-1].length;
-    for (uint own = HALF_LISTS; own < members; own++, at++) {
-        const uint seeing = HALF_LISTS ? (1 << own) - 1 : 15 - (1 << own);
-        if (fits(w, at)) w->neighbours[at] = without_excluded(w, slot, members, 16 * (slot + own) + seeing);
-    }
+    ulong at = list->start = slot == first ? room_before(w, first) : list[-1].start + list[-1].ends[LIST_PARTS - 1];
     const Search search = search_near_cluster(w, slot, members);
 #pragma nounroll
-    for (int part = 0; part <= HALF_LISTS; part++) {
-        const Section section = slots_between(w, part == 0 ? slot + members : end, part == 1 ? first : HALF_LISTS ? end : slot);
-        if (section.size > 0 && (part == 0 || w->groups > 1)) at = list_section(w, slot, &search, section, at);
+    for (int part = 0; part < LIST_PARTS; part++) {
+        const bool halves_own = LIST_PARTS == 2;
+        for (uint own = halves_own; part == (LIST_PARTS == 3) && own < members; own++, at++) {
+            const uint seeing = halves_own ? (1 << own) - 1 : 15 - (1 << own);
+            if (fits(w, at)) w->neighbours[at] = without_excluded(w, slot, members, 16 * (slot + own) + seeing);
+        }
+        const uint from = part == 0 ? slot + members : part == 1 ? end : first;
+        const uint to = !HALF_LISTS || part == 2 ? slot : part == 0 ? end : first;
+        if (from != to && from - to != w->count) at = list_section(w, slot, &search, slots_between(w, from, to), at);
         if (fits(w, at)) vstore16((uint16)PAD(slot), 0, w->neighbours + at);
         at = (at + ACROSS - 1) / ACROSS * ACROSS;
-        if (part == 0) list->shared = at - list->start;
+        list->ends[part] = at - list->start;
     }
-    list->length = at - list->start;
     if (slot + 4 >= end && !fits(w, at)) report_overflow(w, (at + LIST_SLACK - room_before(w, first)) / ((end - first + 3) / 4) + 1);
     for (int quad = 0; HALF_LISTS && quad < SHARE_QUADS; quad++) vstore16(0, 0, (global real *)(shares(w, quad) + slot));
 }
@@ -251,7 +254,7 @@ INLINE void build_list(const World *w, uint slot)
 #if WALKS_LISTS
 INLINE bool next_listed(const World *w, uint slot, uint2 *cursor, uint *listed)
 {
-    for (const uint length = list_of(w, slot)->length; (*cursor).x < length;) {
+    for (const uint length = list_of(w, slot)->ends[LIST_PARTS - 1]; (*cursor).x < length;) {
         const uint entry = w->neighbours[list_of(w, slot)->start + (*cursor).x];
         (*cursor).x += 1;
         *listed = entry / 16;

@@ -88,8 +88,10 @@ INLINE void take_shares(global real4 *const *planes, uint slot, Tally *tally, co
 INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)
 {
     global const fixed4 *all = positions(w);
-    const List list = *list_of(w, slot);
-    global const uint *entries = w->neighbours + list.start, *end = entries + list.length, *shared_end = entries + list.shared;
+    const bool halves = HALF_LISTS && pass < 0;
+    global const List *list = list_of(w, slot);
+    global const uint *entries = w->neighbours + list->start, *shared_end = entries + list->ends[0];
+    global const uint *end = entries + list->ends[halves ? 1 : LIST_PARTS - 1];
     const real beyond = 2 * w->control->list_range * w->control->list_range;
     global real4 *planes[SHARE_QUADS];
 #pragma unroll
@@ -106,12 +108,12 @@ INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tall
         const Particles others = SPREAD(row);
         const PairTerm term = tally_separated(w, tally, ACROSS_FROM(entries) / 16, d, others.type, (vmask)-1, pass);
         FINISH(term.slope);
-        if (HALF_LISTS && last < shared_end) leave_shares(planes, last, last_term, last_d, pass);
+        if (halves && last < shared_end) leave_shares(planes, last, last_term, last_d, pass);
         last = entries, last_term = term, last_d = d;
         d = next_d, row = next_row, next_row = later_row;
     }
-    if (HALF_LISTS && last < shared_end) leave_shares(planes, last, last_term, last_d, pass);
-    if (HALF_LISTS) take_shares(planes, slot, tally, pass);
+    if (halves && last < shared_end) leave_shares(planes, last, last_term, last_d, pass);
+    if (halves) take_shares(planes, slot, tally, pass);
 }
 
 // The total of each of the cluster's particles.

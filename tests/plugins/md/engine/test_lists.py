@@ -95,3 +95,38 @@ def test_a_pair_function_that_is_not_symmetric_is_computed_from_both_ends(device
     expected = (1 - 2 * start.types[:, None]) * (apart * ((apart**2).sum(-1, keepdims=True) < 4)).sum(axis=1)
     simulation = md.Simulation(start, [Chase()], md.NVE(dt=0.001), plan=CPU_SHAPE, device=device)
     np.testing.assert_allclose(simulation.snapshot().forces, expected, atol=1e-4)
+
+
+class Count(md.Interaction):
+    """A particle's energy is the number of its neighbours, or twice that if a loop of its own counts too."""
+
+    with_own_loop: bool = False
+
+    def piece(self, system):
+        source = """INLINE void pair_term(const World *w, const Pair *pair, PairTerm *term)
+        { term->energy += within(pair, 9) ? (vreal)2 : 0; }"""
+        if self.with_own_loop:
+            source += """INLINE void particle_force(const World *w, Particle *p)
+            { for (Partners near = partners_of(p); next_partner(w, &near);) p->energy += 1; }"""
+        return md.Piece("count", source, cutoff=3, is_symmetric=True)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("with_own_loop", [False, True])
+@pytest.mark.parametrize(("groups", "rows"), [(1, 3), (2, 1), (7, 2), (300, 3)])
+def test_a_cpu_lists_a_dense_drop_and_its_far_flung_vapour_whole(device, groups, rows, with_own_loop):
+    """The drop's clusters have more candidates than are tested at once, and the vapour's more rows."""
+    rng, lengths = np.random.default_rng(groups), np.array([23.0, 41.0, 37.0])
+    drop = (np.indices((11, 11, 11)).reshape(3, -1).T - 5 + rng.uniform(-0.03, 0.03, (1331, 3))) * 0.5
+    sites = np.indices((3, 5, 5)).reshape(3, -1).T + 0.5
+    vapour = (sites + rng.uniform(-0.1, 0.1, sites.shape)) * lengths / (3, 5, 5)
+    start = md.Configuration(np.concatenate((drop, vapour)), lengths)
+    plan = CPU_SHAPE.replace(work_groups=groups, rows_per_range=rows)
+    frame = md.Simulation(
+        start, [Count(with_own_loop=with_own_loop)], md.NVE(), plan=plan, device=device
+    ).snapshot()
+    apart = start.positions[:, None] - start.positions
+    distances = np.linalg.norm(apart - lengths * np.rint(apart / lengths), axis=-1)
+    found = frame.extras["potential_energy"] / (1 + with_own_loop) + 1
+    assert ((distances < 3 - 1e-5).sum(axis=1) <= found).all()
+    assert (found <= (distances < 3 + 1e-5).sum(axis=1)).all()
