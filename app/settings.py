@@ -17,6 +17,7 @@ from femtolab.arguments import checked
 from femtolab.documents import parse_toml, read_text
 from femtolab.errors import InputError, refuse_newer, suggestion
 from femtolab.folders import replacing
+from femtolab.quantities import in_unit, is_convertible
 
 __all__ = [
     "Settings",
@@ -68,7 +69,7 @@ def setting(
         default: The value when none is given. Without it, the field is required.
         help: What the field means, in a few words.
         label: Its title in the form. None makes one from its name.
-        unit: The unit of its numbers.
+        unit: The unit of its numbers. With a common one, such as "bar", text such as "100 Torr" is converted.
         advanced: Fold it away in the form.
         slider: The range of a slider beside the number.
         logarithmic: Whether that slider is logarithmic.
@@ -76,7 +77,14 @@ def setting(
     """
     field = Field(default, description=help, title=label, **bounds)
     field.metadata.append(Presentation(unit, advanced, slider, logarithmic))
+    if is_convertible(unit):
+        field.metadata.append(BeforeValidator(functools.partial(_converted, unit)))
     return field
+
+
+def _converted(unit: str, value: Any) -> Any:
+    number = in_unit(value, unit) if isinstance(value, str) else None
+    return value if number is None else number
 
 
 def presentation_of(field: FieldInfo) -> Presentation:

@@ -30,14 +30,16 @@ Lines = Annotated[
         "file, an export or a saved fit."
     ),
 ]
-Temperature = Annotated[float | None, _option(_GAS, "In K. [default: 1000]")]
+Temperature = Annotated[str | None, _option(_GAS, "In K, or as in 25C. [default: 1000]")]
 VibrationalTemperature = Annotated[
-    float | None, _option(_GAS, "In K, for diatomics and CO2. --temperature is then that of rotation.")
+    str | None, _option(_GAS, "In K, for diatomics and CO2. --temperature is then that of rotation.")
 ]
 Populations = Annotated[str | None, _option(_GAS, "Of vibration: boltzmann or treanor. [default: boltzmann]")]
-Pressure = Annotated[float | None, _option(_GAS, "In bar. [default: 1]")]
-MoleFractions = Annotated[list[float] | None, _option(_GAS, "Once for each gas. [default: 0.1]")]
-PathLength = Annotated[float | None, _option(_GAS, "In cm. [default: 1]")]
+Pressure = Annotated[str | None, _option(_GAS, "In bar, or as in 100Torr. [default: 1]")]
+MoleFractions = Annotated[
+    list[str] | None, _option(_GAS, "Once for each gas, as in 0.02 or 400ppm. [default: 0.1]")
+]
+PathLength = Annotated[str | None, _option(_GAS, "In cm, or as in 2m. [default: 1]")]
 Molecules = Annotated[list[str] | None, _option(_GAS, "Once for each gas, where a file holds several.")]
 Isotopologues = Annotated[str | None, _option(_GAS, "HITRAN's numbers, as in 1,2. [default: all]")]
 Abundances = Annotated[str | None, _option(_GAS, "One for each of --isotopologues, as in 0.5,0.5.")]
@@ -71,7 +73,7 @@ Slit = Annotated[
 SlitUnit = Annotated[
     str | None, _option(_INSTRUMENT, f"Of a slit's width, or of its file's positions: {AXIS_HELP}")
 ]
-SourceTemperature = Annotated[float | None, _option(_INSTRUMENT, "Of a black body behind the gas, in K.")]
+SourceTemperature = Annotated[str | None, _option(_INSTRUMENT, "Of a black body behind the gas, in K.")]
 Start = Annotated[float | None, _option(_RANGE, "The window's lower end.", "--from")]
 Stop = Annotated[float | None, _option(_RANGE, "Its upper end.", "--to")]
 Step = Annotated[float | None, _option(_RANGE, "[default: 0.004 cm-1, or less where the lines need it]")]

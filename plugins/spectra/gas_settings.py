@@ -57,7 +57,13 @@ class Gas(Given):
         label="Line list",
     )
     mole_fraction: float = setting(
-        0.1, help="Of all isotopologues together", slider=(1e-6, 1), logarithmic=True, ge=0, le=1
+        0.1,
+        help="Of all isotopologues together",
+        unit="mol/mol",
+        slider=(1e-6, 1),
+        logarithmic=True,
+        ge=0,
+        le=1,
     )
     molecule: str | None = setting(None, help="Which one, if the file holds several")
     isotopologues: tuple[int, ...] | None = setting(
@@ -106,11 +112,12 @@ class Absorber(Settings):
     mole_fraction: float | None = setting(
         None,
         help="Of the gas, or of the first of a pair. Empty takes it from the gases or the diluent",
+        unit="mol/mol",
         slider=(1e-9, 1),
         logarithmic=True,
         ge=0,
         le=1,
     )
     partner_fraction: float | None = setting(
-        None, help="Of the second gas of a pair. Empty takes it in the same way", ge=0, le=1
+        None, help="Of the second gas of a pair. Empty takes it in the same way", unit="mol/mol", ge=0, le=1
     )

@@ -122,3 +122,50 @@ def test_given_paths_move_at_any_depth_and_the_rest_stays_left_out(tmp_path):
     whole = with_paths_from(Whole(parts=[{"file": "a"}, {}], named={"b": ["~/b"]}), tmp_path)
     assert whole.input_files() == [tmp_path / "a", Path("usual"), Path("usual"), Path.home() / "b"]
     assert [part.model_fields_set for part in whole.parts] == [{"file"}, set()]
+
+
+class Cell(Settings):
+    heat: float = setting(300.0, help="", unit="K", gt=0)
+    pressure: float | None = setting(None, help="", unit="bar")
+    length: float = setting(1.0, help="", unit="cm")
+    cut: float = setting(1.0, help="", unit="cm⁻¹")
+    share: float = setting(0.1, help="", unit="mol/mol", le=1)
+    mass: float = setting(1.0, help="", unit="m")
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "number"),
+    [
+        ("heat", "25 °C", 298.15),
+        ("heat", "-40C", 233.15),
+        ("heat", "1e3", 1000),
+        ("heat", "1.2e3 K", 1200),
+        ("pressure", "760 torr", 1.01325),
+        ("pressure", " 2 MPa ", 20),
+        ("pressure", "1013.25hPa", 1.01325),
+        ("length", "2 m", 200),
+        ("length", "50 \N{GREEK SMALL LETTER MU}m", 0.005),
+        ("length", "50 \N{MICRO SIGN}m", 0.005),
+        ("cut", "25 cm-1", 25),
+        ("cut", "29.9792458 GHz", 1),
+        ("share", "400 ppm", 4e-4),
+        ("share", "2%", 0.02),
+    ],
+)
+def test_a_number_may_come_with_its_unit(key, text, number):
+    assert Cell.from_dict({key: text}).to_dict()[key] == pytest.approx(number, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "message"),
+    [
+        ("pressure", "2 mPa", "'mPa' is not a known unit of pressure. Use bar, mbar, atm, Torr"),
+        ("pressure", "3 cm", "'cm' is not a known unit of pressure"),
+        ("pressure", "1,5 bar", "should be a valid number"),
+        ("heat", "-300 °C", "should be greater than 0"),
+        ("mass", "2 cm", "should be a valid number"),
+    ],
+)
+def test_a_unit_that_does_not_fit_is_refused(key, text, message):
+    with pytest.raises(InputError, match=f"{key}: {message}"):
+        Cell.from_dict({key: text})

@@ -3,10 +3,12 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QEvent, QSignalBlocker, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QKeySequence, QWheelEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -14,6 +16,9 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLineEdit,
     QSlider,
+    QStyle,
+    QStyleOptionFrame,
+    QStylePainter,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -23,6 +28,7 @@ from femtolab.documents import parse_toml
 from femtolab.errors import InputError
 from femtolab.gui import theme
 from femtolab.gui.form.spelling import as_text, as_toml
+from femtolab.quantities import in_unit
 from femtolab.settings import Presentation
 
 Location = Sequence[str | int]
@@ -119,6 +125,22 @@ class _Line(QLineEdit):
         return super().event(event)
 
 
+class _PathLine(_Line):
+    """A whole path does not fit, so only its name is painted, until it is edited or pointed at."""
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.hasFocus() or self.underMouse() or not (name := Path(self.text()).name):
+            super().paintEvent(event)
+            return
+        painter, frame = QStylePainter(self), QStyleOptionFrame()
+        self.initStyleOption(frame)
+        painter.drawPrimitive(QStyle.PrimitiveElement.PE_PanelLineEdit, frame)
+        room = self.style().subElementRect(QStyle.SubElement.SE_LineEditContents, frame, self)
+        name = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, room.width() - 4)
+        painter.setPen(self.palette().text().color())
+        painter.drawText(room.adjusted(2, 0, -2, 0), Qt.AlignmentFlag.AlignVCenter, name)
+
+
 class _Slider(QSlider):
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
@@ -166,9 +188,11 @@ class TextEditor(Editor):
         presentation: The unit to show beside it, as `presentation_of` gives it.
     """
 
+    _LINE = _Line
+
     def __init__(self, presentation: Presentation) -> None:
         super().__init__()
-        self.line = _Line()
+        self.line = self._LINE()
         self.line.setMinimumWidth(56)
         self.line.editingFinished.connect(self._finish)
         row = QWidget()
@@ -207,6 +231,8 @@ class TextEditor(Editor):
 
 
 class PathEditor(TextEditor):
+    _LINE = _PathLine
+
     def __init__(self, presentation: Presentation) -> None:
         super().__init__(presentation)
         self.browse = QToolButton()
@@ -236,6 +262,14 @@ class ValueEditor(TextEditor):
         if text is None:
             return [] if self._is_list else None
         return self._parse(text)
+
+    def _finish(self) -> None:
+        """A number in another unit becomes one in the unit shown, which may not be the model's."""
+        with suppress(ValueError):  # it may be a formula, and otherwise the model refuses it
+            if self.line.isModified() and (number := in_unit(self.line.text(), self.unit.text())) is not None:
+                self.line.setText(repr(number))
+                self.line.setModified(True)
+        super()._finish()
 
     def _parse(self, text: str) -> Any:
         spellings = [text, f"[{text}]", f"[{', '.join(text.split())}]"] if self._is_list else [text]

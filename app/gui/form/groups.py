@@ -52,7 +52,8 @@ class Fold(QWidget):
         super().__init__()
         self.content = content
         self.heading = QToolButton(autoRaise=True)
-        self.heading.setText(title.replace("&", "&&"))
+        self._title = title.replace("&", "&&")
+        self.heading.setText(self._title)
         self.heading.setCheckable(True)
         self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._style = f"QToolButton {{ border: none; font-weight: {600 if bold else 400}; }}"
@@ -65,6 +66,14 @@ class Fold(QWidget):
         column.addWidget(content)
         self.heading.setChecked(is_open)
         self._show_content(is_open)
+
+    def remark(self, text: str) -> None:
+        """Say in the heading what is folded away.
+
+        Args:
+            text: Such as a count. It goes in brackets after the title, unless it is empty.
+        """
+        self.heading.setText(f"{self._title} ({text})" if text else self._title)
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)
@@ -127,6 +136,7 @@ class ModelEditor(_Group):
         self._fixed = {n: only for n, f in self._fields.items() if (only := _only_choice(f)) is not None}
         self._waiting: dict[str, _Rows] = {}  # where each editor that is yet to be made will go
         self._shown: dict[str, Any] = {}  # what `set_value` last gave
+        self._folds: dict[str, Fold] = {}
         common, more = _Rows(), _Rows()
         for name, field in self._fields.items():
             if name in self._fixed:
@@ -135,6 +145,7 @@ class ModelEditor(_Group):
             rows = self._waiting[name] = _Rows() if _is_group(field) else more if is_folded else common
             if _is_group(field):
                 fold = self._fold(_title(name, field), rows, is_open=not is_folded, bold=is_outermost)
+                self._folds[name] = fold
                 fold.heading.setToolTip(field.description or "")
                 common.form.addRow(fold)
             if not is_folded:
@@ -142,6 +153,7 @@ class ModelEditor(_Group):
         if more in self._waiting.values():
             common.form.addRow(self._fold("More", more, bold=False))
         self.add_above_problem(common)
+        self.edited.connect(self._say_what_is_folded)
 
     def parts(self) -> Mapping[str, Editor]:
         return self.editors
@@ -156,6 +168,7 @@ class ModelEditor(_Group):
             self._shown[name] = (value or {}).get(name, to_jsonable_python(default))
             if name in self.editors:
                 self.editors[name].set_value(self._shown[name])
+        self._say_what_is_folded()
 
     def locate(self, location: Location) -> Editor:
         name = str(location[0]) if location else ""
@@ -167,6 +180,13 @@ class ModelEditor(_Group):
         for rows in dict.fromkeys(self._waiting.values()):
             if folded_too or not rows.isHidden():
                 self._fill(rows)
+
+    def _say_what_is_folded(self) -> None:
+        """Most sections are empty, and the few in use would look the same."""
+        for name, fold in self._folds.items():
+            value = self.editors[name].value() if name in self.editors else self._shown.get(name)
+            is_on = value is not None and self._fields[name].default is None
+            fold.remark(f"{len(value) or ''}" if isinstance(value, list) else "on" * is_on)
 
     def _fold(self, title: str, rows: _Rows, **looks: bool) -> Fold:
         fold = Fold(title, rows, **looks)

@@ -294,3 +294,37 @@ def test_a_drag_of_a_slider_is_undone_in_one_step(form):
     assert form.last_valid.main.heat == 10
     form.undo()
     assert form.last_valid == Kitchen() and not form.can_undo
+
+
+def test_a_number_typed_with_a_unit_becomes_one_in_the_unit_shown(form):
+    heat = form.editor("main.heat")
+    type_into(heat.line, "25 C")
+    assert (heat.line.text(), form.last_valid.main.heat) == ("298.15", 298.15)
+    type_into(heat.line, "3 atm")
+    assert heat.line.text() == "3 atm" and "not a known unit of temperature" in heat.problem.text()
+    form.name_units({"K": "eV"}.get)
+    type_into(heat.line, "1 kJ/mol")
+    assert form.last_valid.main.heat == pytest.approx(0.01036427)
+
+
+def test_a_heading_says_what_is_in_its_section(panel):
+    def headings():
+        return {button.text() for button in panel.findChildren(QToolButton)}
+
+    assert {"Others", "Spare", "Main"} <= headings()
+    choose(panel.preset_box, "Cold")
+    assert "Others (1)" in headings()
+    click(panel.form.editor("others").add_button)
+    choose(panel.form.editor("spare").box, "oven")
+    assert {"Others (2)", "Spare (on)", "Main"} <= headings()
+
+
+def test_a_path_shows_its_name_alone_until_it_is_edited(form):
+    line = form.editor("plan").line
+
+    def picture(path):
+        form.set_value(Kitchen(plan=path))
+        return line.grab().toImage()
+
+    assert picture("/one/plan.txt") == picture("/another/plan.txt") != picture("/one/other.txt")
+    assert form.value().plan == Path("/one/other.txt")

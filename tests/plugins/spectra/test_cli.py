@@ -13,7 +13,8 @@ WINDOW = "--from", 2100, "--to", 2110, "--step", 0.005, "--partial-lists"
 
 
 def test_calc_writes_the_spectrum_with_its_conditions(femtolab, par_file, tmp_path):
-    output, conditions = tmp_path / "out.h5", ("--temperature", 700, "--pressure", 2, "--mole-fraction", 0.3)
+    output = tmp_path / "out.h5"
+    conditions = "--temperature", 700, "--pressure", "200 kPa", "--mole-fraction", "30%"
     done = femtolab("spectra", "calc", par_file, *WINDOW, *conditions, "-o", output, "--json", "--check")
     summary = json.loads(done.stdout)
     assert (summary["points"], summary["lines"]) == (2001, 40) and summary["error"] < 1e-3
