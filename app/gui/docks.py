@@ -27,6 +27,7 @@ def make_dock(window: QMainWindow, name: str, title: str, widget: QWidget) -> QD
     dock = QDockWidget(title, window)
     dock.setObjectName(name)
     dock.setWidget(widget)
+    widget.windowTitleChanged.connect(dock.setWindowTitle)  # a plot may come to show something else
     return dock
 
 

@@ -86,6 +86,9 @@ class _Axis(pg.AxisItem):
         has_decades = levels[0][0] is not None and high - low > 2
         if has_decades or not -300 < low < high < 300:
             return levels
+        if np.log10(5) < high - low < np.log10(20):  # evenly spaced values would crowd at the high end
+            places = np.add.outer(np.floor(low) + np.arange(3), np.log10([1, 2, 5])).ravel()
+            return [(_ROUND_VALUES, places[(low <= places) & (places <= high)].tolist())]
         limits, most = Levels(10**low, 10**high, logarithmic=True), max(3, int(size / _LABEL_PIXELS))
         values = ticks(limits, most)
         if len(values) < 3:

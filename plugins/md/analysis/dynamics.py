@@ -23,6 +23,7 @@ from femtolab.settings import setting
 _OVERLAP_SPACINGS = 0.3
 _LAGS_PER_DOUBLING = 4
 _LINEAR_LAGS = 2 * _LAGS_PER_DOUBLING
+_NOT_LINEAR = "The MSD does not yet grow in proportion to the time, so there is no diffusion coefficient."
 
 
 @dataclass(frozen=True)
@@ -243,4 +244,6 @@ class _Displacements(Correlation[Dynamics]):
         ]
         curves = [curve for curves in tables.values() for curve in curves]
         units = {name: x.unit if name.startswith("tau") else self._unit("σ²/τ") for name in summary}
-        return Result(self._settings.title, (x, *curves, *last_columns), tuple(plots), summary, units=units)
+        notes = (_NOT_LINEAR,) * (isinstance(self._settings, Msd) and x.name == "time" and not summary)
+        columns = x, *curves, *last_columns
+        return Result(self._settings.title, columns, tuple(plots), summary, notes, units=units)

@@ -48,6 +48,8 @@ _TITLES = {
     "nonaffine": "Non-affine D²min",
     "shear_strain": "Shear strain",
 }
+#: Columns that a LAMMPS dump has under another name, which its owner will type.
+_IN_DUMPS = {"q": "charge", "c_pe": "potential_energy"}
 _NEVER_THE_FILES = ("type", "molecule", "speed", "displacement", "local_order")
 _BLURRED = ("local_order", "centrosymmetry", "displacement", "nonaffine", "shear_strain")
 _TYPED_DIGITS = 2e-4  # of a spacing: what the six digits of a text file leave of a perfect lattice
@@ -287,6 +289,7 @@ class ParticleValues:
                 sources[f"{name}[{place + 1}]"] = _column_of(values.view, place)
             if values.ndim == 1:
                 sources[name] = values.view
+        sources = {own: sources[name] for own, name in _IN_DUMPS.items() if name in sources} | sources
         return sources | {name: computed[name] for name in computed_quantities(frame)}
 
 

@@ -22,6 +22,7 @@ _DEFAULT_SPACINGS = 5
 _SLICES = 4
 _MOST_COUNTS = 2**26
 _PAIRS_PER_LAUNCH = 2**32  # so that no launch runs into a display driver's time limit
+_NO_PAIRS = "No two particles are within the range, which is at most half the box. A unit cell is too small."
 
 
 class Rdf(ParticleAnalysis):
@@ -45,7 +46,7 @@ class Rdf(ParticleAnalysis):
 class _PairCounts(FrameAccumulator[Rdf]):
     def _begin(self, frame: Frame, box: Box) -> None:
         self._species = self._line_up(frame).species
-        self._dimensions = frame.dimensions
+        self._dimensions, self._has_molecules = frame.dimensions, frame.topology.molecules is not None
         self._range = self._settings.range or min(
             _DEFAULT_SPACINGS * local_spacing(frame), _largest_range(box)
         )
@@ -127,19 +128,24 @@ class _PairCounts(FrameAccumulator[Rdf]):
                 Column(f"g_{a}_{b}", f"{a}–{b}", ratio(self._counts[pair], self._ideal[pair] * shells))
             )
         peak = np.argmax(np.nan_to_num(curves[0].values))
+        peaks = {"peak_r": float(distances[peak]), "peak_g": float(curves[0].values[peak])}
+        has_pairs = bool(self._counts.any())
         return Result(
             Rdf.title,
             (Column("r", "r", distances, self._unit("σ")), *curves),
-            _plots(names, tuple(curve.name for curve in curves)),
-            {"peak_r": float(distances[peak]), "peak_g": float(curves[0].values[peak])},
+            _plots(names, curves, self._has_molecules),
+            peaks if has_pairs else {},
+            () if has_pairs else (_NO_PAIRS,),
             units={"peak_r": self._unit("σ")},
         )
 
 
-def _plots(types: tuple[str, ...], curves: tuple[str, ...]) -> tuple[Plot, ...]:
-    """The pairs of many types would bury each other, so each type then gets a plot of its own."""
+def _plots(types: tuple[str, ...], columns: list[Column], has_molecules: bool) -> tuple[Plot, ...]:
+    """The pairs of many types would bury each other, and the peak of a bond would flatten the rest."""
+    curves = tuple(column.name for column in columns)
     if len(types) <= 3:
-        return (Plot("g(r)", "r", curves),)
+        alone = (Plot(f"g(r) of {pair.label}", "r", (pair.name,)) for pair in columns[1:] if has_molecules)
+        return Plot("g(r)", "r", curves), *alone
     around = (
         Plot(
             f"g(r) around {a}",

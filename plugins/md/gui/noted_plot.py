@@ -6,7 +6,7 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QResizeEvent
+from PySide6.QtGui import QColor, QResizeEvent, qGray
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from femtolab.gui import theme
@@ -17,6 +17,7 @@ _SAMPLE_WIDTH = 42  # of a legend's line and the gaps around its name
 _MOST_COLUMNS = 6
 _PIN_COLOURS = "#9467e0", "#d53e2e", "#888888"  # unlike those of a run's own curves
 _MOST_LEGEND_SHARE = 0.45  # of the plot's height
+_PALEST_LINE = 190
 
 
 class NotedPlot(LivePlot):
@@ -51,7 +52,7 @@ class NotedPlot(LivePlot):
         self._type_colours = colours
         for name, colour in curve_colours(list(self.curves), colours).items():
             pen = pg.mkPen(self.curves[name].opts["pen"])
-            pen.setColor(QColor(*colour))
+            pen.setColor(_for_a_line(QColor(*colour)))
             self.curves[name].setPen(pen)
             self.pins.avoid(pen.color())
 
@@ -108,3 +109,10 @@ class NotedPlot(LivePlot):
 
     def add_corner_button(self, button: QWidget) -> None:
         self._above.addWidget(button, 0, 0, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignBottom)
+
+
+def _for_a_line(colour: QColor) -> QColor:
+    """Hydrogen's white shows on a shaded sphere, and not as a thin line on white."""
+    grey = qGray(colour.rgb())
+    is_lost = grey > _PALEST_LINE and theme.background().lightness() > 128
+    return colour.darker(100 * grey // (_PALEST_LINE - 20)) if is_lost else colour

@@ -17,6 +17,9 @@ _MOST_ROWS = 200
 _MOST_CURVES = 12
 #: Notes are worded for scripts. These patterns turn them to the window's words.
 _IN_THE_WINDOW = {
+    r"^'[\w-]+' needs (\w+), which .+ does not have": r"This needs \1, which was not recorded",
+    r'an \[\[action\]\] of kind = "(\w+)"': r"the \1 action, under Actions in the form",
+    r"_(?=\w* drifts)": " ",
     r" in the window, with --\w+ \S+, or with \w+= in Python": "",
     r"Set first_step( or last_step)?": "Drag a range on a plot, or set First step under Options ▸ More",
     r"with first_step or last_step": "by a range on a plot, or under Options ▸ More",

@@ -120,20 +120,20 @@ class StartNote(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.refusal, self.convergence, self.values = (theme.plain_label() for _ in range(3))
+        self.refusal, self.convergence, self.remark, self.values = (theme.plain_label() for _ in range(4))
         self.taken = folded("Taken for empty fields", self.values)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 6, 0)
         column.setSpacing(4)
-        for label in (self.convergence, self.refusal):
+        for label in (self.convergence, self.remark, self.refusal):
             label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
             column.addWidget(label)
-        self._say(self.convergence, "", _GOOD)
-        self._say(self.refusal, "", _BAD)
+            label.hide()
 
     def show_forecast(self, forecast: Forecast) -> None:
         reason = forecast.refusal[:_MOST_LETTERS] + " …" * (len(forecast.refusal) > _MOST_LETTERS)
         self._say(self.refusal, forecast.refusal and f"This run cannot start. {reason}", _BAD)
+        self._say(self.remark, forecast.remark, _DOUBTFUL)
         self.values.setText("\n".join(as_lines(forecast.taken)))
         self.taken.setVisible(bool(forecast.taken))
 

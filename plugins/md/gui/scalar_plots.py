@@ -16,7 +16,7 @@ from femtolab.gui.buttons import menu_button
 from femtolab.plugins.md.gui.noted_plot import NotedPlot
 from femtolab.plugins.md.model.frame import Reals
 from femtolab.plugins.md.viewmodel.history import History
-from femtolab.plugins.md.viewmodel.scalar_curves import ScalarCurves
+from femtolab.plugins.md.viewmodel.scalar_curves import ScalarCurves, title_of
 
 _TICK_MS = 120  # one plot's curves are redrawn at each, so that input never waits for all three
 _SPARING_TICK_MS = 250
@@ -50,7 +50,7 @@ class ScalarPlot(NotedPlot):
     def __init__(self, observable: str, colour: int) -> None:
         super().__init__("Time", "", viewBox=(box := _RangeBox(enableMenu=False)))
         self.observable = observable
-        self.shown = ScalarCurves(("", ""), {}, True)
+        self.shown = ScalarCurves(("", ""), {})
         self.marks: dict[int, pg.InfiniteLine] = {}
         self._colour = colour
         self._drawn: object = None
@@ -80,6 +80,10 @@ class ScalarPlot(NotedPlot):
             return False
         self._drawn, self.shown = state, shown
         self.set_labels(*shown.labels)
+        self.setWindowTitle(title_of(shown.observable))
+        falls_by_decades = history.only_minimises and shown.observable == "rms_force"
+        if falls_by_decades != self.getAxis("left").logMode:
+            self.setLogMode(y=falls_by_decades)
         if list(self.curves) != list(shown.points):
             self.clear_curves()
         for index, name in enumerate(shown.points):
@@ -215,8 +219,7 @@ class ScalarPlots(QObject):
         self._timer.stop()
 
     def _places(self, plot: ScalarPlot) -> Reals:
-        steps, times = self._frames or (np.empty(0), None)
-        return times if plot.shown.uses_time and times is not None else steps
+        return plot.shown.places_of_frames(*self._frames or (np.empty(0), None))
 
     def _seek(self, plot: ScalarPlot, place: float) -> None:
         if len(places := self._places(plot)):

@@ -26,7 +26,6 @@ from femtolab.plugins.md.rendering.appearance import Appearance, Shot
 from femtolab.plugins.md.rendering.camera import Camera
 from femtolab.plugins.md.rendering.colouring import Colour
 from femtolab.plugins.md.rendering.export import all_values
-from femtolab.plugins.md.rendering.legend import usual_caption
 from femtolab.plugins.md.rendering.painter import is_category
 from femtolab.plugins.md.rendering.reel import Reel
 from femtolab.plugins.md.viewmodel import selection
@@ -171,7 +170,7 @@ class Viewer(QWidget):
     def shot(self) -> Shot:
         background = theme.background()
         colour = background.red(), background.green(), background.blue()
-        caption = usual_caption(self.system.first) if self.system else ""
+        caption = self.system.caption if self.system else ""
         view = self.appearance, self.canvas.camera, self.canvas.pixel_size(), colour
         return Shot(*view, self.selection_bar.text or None, caption, legend=True)
 
@@ -242,7 +241,8 @@ class Viewer(QWidget):
             self.levels.set_title(shown.stage.legend.title)
             if not self._bar_timer.isActive():
                 self._bar_timer.start()
-        self.canvas.show_notes(shown.card, shown.problem)
+        is_empty = shown.shot.highlighted and not len(shown.selected)
+        self.canvas.show_notes("No particle matches" if is_empty else shown.card, shown.problem)
         self.selection_bar.follow(shown)
         colours = dict(zip(shown.frame.type_names, shown.stage.scale.colours, strict=True))
         if colours != self.type_colours:

@@ -232,6 +232,8 @@ class Dynamics(Workspace):
 
     def open(self, path: Path) -> None:
         self.opening.open(path)
+        if self.name_of_run(path) == path.name:  # a kept run may well be the preset's
+            self._colour_as_preset("")
 
     def _show_extent(self, replay: Replay, is_first: bool) -> None:
         timeline, extent = self.view.timeline, replay.extent

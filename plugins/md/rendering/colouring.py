@@ -35,6 +35,7 @@ _ELEMENT_HUES = """
     754f45 428296 420066 007d00 70abfa 00baff 00a1ff 008fff 0080ff 006bff 545cf2 785ce3
 """
 _DARKEST, _LIGHTEST = 70, 208  # so that a colour shows on light and dark backgrounds, as a curve too
+_UNLIKE = 125  # the distance between colours that thin curves need
 
 
 def from_hex(text: str) -> Colour:
@@ -84,7 +85,8 @@ def curve_colours(names: Sequence[str], of_types: Mapping[str, Colour]) -> dict[
     """
     pairs = {name: parts for name in names if len(parts := name.split("–")) == 2 and {*parts} <= {*of_types}}
     shared = set.intersection(*map(set, pairs.values())) if len(pairs) > 1 else set()
-    spare = (hue for hue in _hues()[2:] if hue not in of_types.values())
+    own = {of_types[name] for parts in pairs.values() for name in parts}
+    spare = (hue for hue in _hues()[2:] if all(math.dist(hue, other) > _UNLIKE for other in own))
     known = {**STRUCTURE_COLOURS, **of_types}
     found = {name: known[name] for name in names if name in known}
     for name, (one, other) in pairs.items():

@@ -94,8 +94,8 @@ def title_with_unit(quantity: str, frame: Frame, units: Mapping[str, str]) -> st
     return quantities(frame).get(quantity, quantity) + (f" ({unit})" if unit else "")
 
 
-def usual_caption(frame: Frame) -> str:
-    return "{particles}  ·  step {step}" + "  ·  t = {time}" * (frame.time is not None)
+def usual_caption(has_time: bool) -> str:
+    return "{particles}  ·  step {step}" + "  ·  t = {time}" * has_time
 
 
 def filled_in(caption: str, frame: Frame, units: Mapping[str, str]) -> str:

@@ -75,6 +75,7 @@ class Analyses:
         self._due = 0.0
         self._of_frames = OfFrames()
         self._probe: Probe | None = None
+        self._stages = 0
         self._temperature: object = None  # that the user had set when the probe began
         single.result.connect(self._take_single)
         whole.result.connect(self._take_whole)
@@ -180,6 +181,9 @@ class Analyses:
         """Fetch what a run's thread has found. An average begins again if the temperature was changed."""
         if self._probe and self._run and self._run.temperature != self._temperature:
             self.restart(blocks_ahead=1)  # the new temperature holds from the next block on
+        stages_before, self._stages = self._stages, self._stages_reached()
+        if self._stages > stages_before and self.averages and not isinstance(self.outcome, Result):
+            self.restart()  # this stage may have what the last one lacked, such as a strain
         if self._probe is not None and self._probe.outcome is not None:
             self._show(self._probe.outcome)
             self._remember()
@@ -242,6 +246,13 @@ class Analyses:
     @property
     def _run(self) -> LiveRun | None:
         return self._mode.run if isinstance(self._mode, Live) and self._mode.is_running else None
+
+    def _stages_reached(self) -> int:
+        """Those of a live run that have something to analyse. Its file lags behind it."""
+        if self._run is None or not isinstance(live := self._mode, Live):
+            return 0
+        step = live.extent.steps[-1] if live.extent else self._run.finished_steps
+        return sum(bool(mark < step) for mark in live.history.marks)
 
     def _forget_span(self) -> None:
         self.span = None

@@ -20,6 +20,7 @@ from femtolab.settings import Settings
 MAX_PREVIEW_CELLS = 10**6
 #: The settings that hold a value for each type, by its name.
 BY_TYPE = ("composition", "masses", "charges", "atomic_numbers", "elements", "form_factors", "q", "distance")
+_UNUSED_BLOCKS = "Timeblocks under Run is not used, since each of the Stages has its own."
 #: A refusal is worded for run files and scripts. These patterns turn it to the form's words.
 _IN_THE_FORM = {
     r" \(in Python: [^)]*\)": "",
@@ -82,6 +83,13 @@ class Forecast:
     @property
     def units(self) -> Units:
         return UNITS[self.whole.run.units or "reduced"]
+
+    @property
+    def remark(self) -> str:
+        """About a field that has been filled in to no effect."""
+        stages, run = self.settings.stage, self.settings.run
+        is_given = run.timeblocks != type(run).model_fields["timeblocks"].default
+        return _UNUSED_BLOCKS * bool(is_given and stages and all(stage.timeblocks for stage in stages))
 
     def shape_for(self, settings: RunSettings) -> tuple[int, ...] | None:
         """That of the positions at the start of a run, if it has the particles that were built here."""

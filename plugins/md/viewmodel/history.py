@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from femtolab.plugins.md.integrators.minimisers import Minimiser
 from femtolab.plugins.md.model.frame import Integers, Reals
 from femtolab.plugins.md.model.units import OBSERVABLE_UNITS
 from femtolab.plugins.md.run.settings import RunSettings
@@ -46,6 +47,8 @@ class History:
     series: Mapping[str, Series] = field(default_factory=dict)
     #: A few words for each step at which the run changed. It is replaced, never changed in place.
     marks: Mapping[int, str] = field(default_factory=dict)
+    #: Then its times, temperatures and kinetic energies mean nothing.
+    only_minimises: bool = False
 
     def mark(self, step: int, text: str) -> None:
         self.marks = {**self.marks, step: text[:_MARK_LETTERS]}
@@ -80,10 +83,16 @@ def temperature_mark(temperature: object) -> str:
     return f"T = {temperature:g}" if isinstance(temperature, int | float) else "T varies"
 
 
+def only_minimises(settings: RunSettings) -> bool:
+    integrators = [stage.integrator or settings.integrator for stage in settings.stage]
+    return all(isinstance(integrator, Minimiser) for integrator in integrators or [settings.integrator])
+
+
 def history_of_run(settings: RunSettings, particles: int | None = None, dimensions: int = 3) -> History:
     """An empty history, labelled in the run's units and marked where its stages begin."""
     units, label = OBSERVABLE_UNITS | {"time": "τ"}, settings.units.in_dimensions(dimensions).label
     history, step = History(particles, {name: label(u) for name, u in units.items()}), 0
+    history.only_minimises = only_minimises(settings)
     for number, stage in enumerate(settings.stage, 1):
         history.mark(step, stage.name or f"stage {number}")
         blocks = stage.timeblocks or settings.run.timeblocks

@@ -128,6 +128,7 @@ class LiveRun:
             self.history.particles = len(frame)
             planned, self.finished_steps = history_of_run(settings, None, frame.dimensions), frame.step
             self.history.units |= planned.units
+            self.history.only_minimises = planned.only_minimises
             self.history.marks = {**planned.marks, **self.history.marks}
             update = Update(
                 _with_file(system_of_run(frame, settings), simulation), frame, Progress(frame.step)

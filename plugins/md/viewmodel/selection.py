@@ -28,6 +28,8 @@ def either(one: str, other: str) -> str:
 
 
 def inverted(selection: str) -> str:
+    if simple := re.fullmatch(r"(\w+) ([=!])= (\w+)", selection):
+        return f"{simple[1]} {'!' if simple[2] == '=' else '='}= {simple[3]}"
     return f"not ({selection})" if selection else "all"
 
 

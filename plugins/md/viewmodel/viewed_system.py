@@ -5,11 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from femtolab.errors import InputError
 from femtolab.plugins.md.interactions.pair import PairPotential
 from femtolab.plugins.md.model.frame import Frame
+from femtolab.plugins.md.rendering.legend import usual_caption
 from femtolab.plugins.md.rendering.scale import Scale
 from femtolab.plugins.md.run.settings import RunSettings
+from femtolab.plugins.md.viewmodel.history import only_minimises
 
 if TYPE_CHECKING:
     from femtolab.plugins.md.trajectory import Trajectory
@@ -26,6 +30,11 @@ class ViewedSystem:
     trajectory: "Trajectory | None" = None
     settings: RunSettings | None = None  #: of a femtolab run
 
+    @property
+    def caption(self) -> str:
+        has_no_time = self.settings is not None and only_minimises(self.settings)
+        return usual_caption(self.first.time is not None and not has_no_time)
+
     def is_like(self, other: "ViewedSystem") -> bool:
         """Whether they may well be the same particles."""
         mine, theirs = self.first, other.first
@@ -40,5 +49,10 @@ def system_of_run(
     with suppress(InputError, StopIteration):  # the run itself says what is wrong
         sized = next(p for p in settings.pair if isinstance(p, PairPotential) and hasattr(p, "sigma"))
         diameters = sized.matrix("sigma", first.type_names).diagonal()
+        if hasattr(sized, "epsilon"):  # a sigma that nothing feels is no size, as of water's hydrogen
+            is_felt = sized.matrix("epsilon", first.type_names).any(axis=1)
+            diameters = (
+                diameters if is_felt.all() else np.where(is_felt, diameters, Scale.of(first).diameters)
+            )
     units = {name: settings.units.label(unit) for name, unit in _REDUCED_UNITS.items()}
     return ViewedSystem(first, Scale.of(first, diameters), units, trajectory, settings)

@@ -104,7 +104,7 @@ def test_hundreds_of_updates_neither_crash_nor_leak(plot):
 
 
 @pytest.mark.parametrize(
-    ("low", "high"), [(0.004, 0.26), (0.5, 9), (2000, 2300), (2010.6, 2011.6), (1e-3, 1e4)]
+    ("low", "high"), [(0.004, 0.26), (0.5, 9), (1024, 9500), (2000, 2300), (2010.6, 2011.6), (1e-3, 1e4)]
 )
 def test_a_logarithmic_axis_has_labels_that_do_not_overlap(plot, low, high):
     plot.set_curve("a", [low, high], [1, 2])

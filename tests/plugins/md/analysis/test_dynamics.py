@@ -53,6 +53,12 @@ def test_all_displacement_analyses_on_a_logarithmic_schedule(device, matrix):
         assert overlap["chi4_B"][row] == pytest.approx(chi4, nan_ok=True)
 
 
+def test_a_flight_has_no_diffusion_coefficient_and_says_why(device):
+    walk = random_walk(frames=2)
+    result = result_of(Msd(), frames_of(walk[0] + np.arange(17)[:, None, None] * (walk[1] - walk[0])), device)
+    assert not result.summary and "no diffusion coefficient" in result.notes[0]
+
+
 def test_a_long_even_run_keeps_few_origins_and_gives_the_diffusion_coefficient(device):
     frames, walk = diffusing(range(0, 1500, 5), 300)
     accumulator = Msd().start(device)

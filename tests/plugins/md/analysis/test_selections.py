@@ -59,6 +59,16 @@ def test_expressions(inspector, text, rows):
     assert np.flatnonzero(inspector.select(text, SIX)).tolist() == list(rows)
 
 
+def test_a_dumps_columns_are_known_by_the_names_that_it_has_for_them(inspector, tmp_path):
+    head = "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n2\nITEM: BOX BOUNDS pp pp pp\n" + "0 9\n" * 3
+    (path := tmp_path / "a.dump").write_text(
+        f"{head}ITEM: ATOMS id x y z q c_pe\n1 1 1 1 1 -4\n2 3 3 3 -1 -3\n"
+    )
+    with open_trajectory(path) as dump:
+        for text in ("c_pe > -3.5", "potential_energy > -3.5", "q < 0", "charge < 0"):
+            assert inspector.select(text, dump[0]).tolist() == [False, True]
+
+
 def test_numbered_types_go_by_their_names_and_a_files_column_keeps_its_own(inspector):
     frame = replace(SIX, type_names=("2", "10", "7"), extras={"coordination": 1.0 * ROWS})
     for text, rows in {"type == 2": [0, 3], "type > 7": [1, 4], "coordination == 5": [5]}.items():

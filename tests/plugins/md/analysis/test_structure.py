@@ -40,6 +40,11 @@ def check_rdf(frame, settings, device):
         assert counted == pytest.approx(np.rint(counted), rel=1e-6 if all(frame.box.periodic) else 2e-4)
 
 
+def test_a_unit_cell_with_no_pair_in_range_has_no_peak(device):
+    result = result_of(Rdf(), [md.Configuration.from_lattice("bcc", (1, 1, 1), 1.0).to_frame()], device)
+    assert not result.summary and "No two particles" in result.notes[0]
+
+
 @pytest.mark.kernels
 @pytest.mark.parametrize("matrix", BOXES)
 def test_rdf_up_to_half_the_box(device, matrix):

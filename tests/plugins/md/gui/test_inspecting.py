@@ -82,6 +82,9 @@ def test_a_molecule_is_picked_measured_dressed_and_exported(user, tmp_path, monk
     click_particle(user, 0, CTRL)
     assert click_particle(user, 1, CTRL) == "Distance 13–11: 1\nDistance 11–12: 1\nAngle 13–11–12: 90.00°"
     assert click_particle(user, 0, CTRL) == "Distance 13–12: 1.4142"
+    type_into(bar.line, "id == 14")
+    user.settle()
+    assert user.view.canvas.card.text() == "No particle matches"
     type_into(bar.line, "id == 22")
     user.settle()
     from_menu(user, bar.menu, "Extend to whole molecules")

@@ -143,3 +143,66 @@ def test_a_flat_system_has_its_density_and_pressure_per_area(user):
     user.settle()
     assert user.md.form.editor("system.density").unit.text() == "σ⁻²"
     user.until(lambda: user.md.plots["Pressure"].labels[1] == "Pressure (ε/σ²)")
+
+
+def test_a_minimisation_is_plotted_against_its_iterations_with_its_force(user):
+    user.shrink(blocks=1, steps=2000)
+    choose_integrator(user, "FIRE")
+    user.type(system__composition="{A = 0.5, B = 0.5}", pair__0__epsilon="[[1, 1.1], [1.1, 1.2]]")
+    user.press("Run")
+    user.finish_job()
+    user.until(lambda: user.shown.frame.step == 2000)
+    iterations = user.md.model.file.trajectory.observable_from("iterations", 0).values
+    x, force = user.curve("Temperature", "rms_force", len(iterations))
+    assert x.tolist() == iterations.tolist() and x[-1] < 1000 and force[-1] < force[0] / 100
+    plot = user.md.plots["Temperature"]
+    assert (plot.labels[0], plot.parent().windowTitle()) == ("Iteration", "RMS force")
+    user.until(lambda: plot.marker.value() == x[-1])
+    user.curve("Energy", "potential", 2)
+    assert (
+        list(user.md.plots["Energy"].curves) == ["potential"] and "t =" not in user.shown.annotation.caption
+    )
+    choose(user.md.panel.preset_box, "2D liquid")
+    user.until(lambda: (plot.labels[0], plot.parent().windowTitle()) == ("Time (τ)", "Temperature"))
+
+
+def test_timeblocks_that_the_stages_overrule_are_pointed_out(user):
+    choose(user.md.panel.preset_box, "Crystal pulled until it slips")
+    user.settle()
+    assert not said(user.md.note.remark)
+    user.type(run__timeblocks=40)
+    user.until(lambda: "is not used" in user.md.note.remark.text() and user.md.note.remark.isVisible())
+
+
+def test_a_presets_colouring_does_not_follow_into_a_file(user, drift):
+    choose(user.md.panel.preset_box, "Crystal pulled until it slips")
+    user.settle()
+    assert user.view.colour_box.currentText() == "Crystal structure"
+    user.open(drift)
+    assert user.view.colour_box.currentText() == "Type"
+
+
+def test_waters_hydrogen_is_small_and_each_pair_has_a_plot_that_shows(user):
+    choose(user.md.panel.preset_box, "Water (SPC/E)")
+    user.settle()
+    assert user.shown.stage.scale.diameters.tolist() == pytest.approx([0.62, 3.166])
+    view = user.md.analysis.view
+    user.until(lambda: "H–H" in view.plot.curves)
+    assert view.plot.curves["H–H"].opts["pen"].color().lightness() < 180
+    choose(view.plot_box, "g(r) of O–O")
+    assert list(view.plot.curves) == ["O–O"]
+
+
+def test_an_analysis_that_the_first_stage_cannot_feed_begins_with_the_next(user, tmp_path):
+    stages = "[[stage]]\ntimeblocks = 1\n[[stage]]\ntimeblocks = 9000\nstrain_rate = {xx = 1e-4}\n"
+    text = f"{ARGON}steps_per_timeblock = 32\n{stages}[[action]]\nkind = 'stress'"
+    open_run(user, tmp_path / "pull.toml", text)
+    user.analyse("Stress against strain")
+    view = user.md.analysis.view
+    user.press("Step")
+    user.until(lambda: user.md.job.paused and "no strain" in view.plot.note.text())
+    user.press("Run")
+    user.until(lambda: view.result)
+    assert user.md.job.active
+    user.press("Stop")
+    user.finish_job()
