@@ -109,7 +109,7 @@ def check(
         emission = like.emission and (
             yield from summed(lines, state._replace(counts_upper=True), like.emission)
         )
-        return replace(like, values=values, emission=emission)
+        return like._replace(values=values, emission=emission, widened=None)
 
     sections: list[list[CrossSection]] = []
     for layer, computed in zip(layers, spectrum.sections, strict=True):
@@ -144,9 +144,8 @@ def check(
 def _moved(section: CrossSection, window: slice, sampling: Sampling) -> CrossSection:
     moved = np.zeros(sampling.grid.points, section.values.dtype)
     moved[sampling.window] = section.values[window]
-    return replace(
-        section, values=moved, emission=section.emission and _moved(section.emission, window, sampling)
-    )
+    emission = section.emission and _moved(section.emission, window, sampling)
+    return section._replace(values=moved, emission=emission, widened=None)
 
 
 def _telling_points(spectrum: Spectrum, count: int) -> np.ndarray:

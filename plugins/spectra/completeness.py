@@ -7,6 +7,7 @@ from femtolab.errors import InputError
 from femtolab.plugins.spectra.constants import REFERENCE_TEMPERATURE, SECOND_RADIATION
 from femtolab.plugins.spectra.coverage import FEWEST_LINES, judge_range
 from femtolab.plugins.spectra.engine.conditions import Conditions
+from femtolab.plugins.spectra.lines.kept import kept_with_list
 from femtolab.plugins.spectra.lines.line_list import LineList
 from femtolab.plugins.spectra.lines.vibration import vibration_of
 from femtolab.plugins.spectra.settings import Calculation, slabs_of
@@ -15,6 +16,7 @@ from femtolab.plugins.spectra.settings import Calculation, slabs_of
 _NOTABLE_LOSS = 0.02
 #: In cm⁻¹: the lines this near the window show how high the list reaches in its band.
 _BAND_REACH = 100.0
+_WINDOWS_KEPT = 16
 
 
 def judge_lists(
@@ -26,10 +28,12 @@ def judge_lists(
     """Warnings. A range that a list does not cover is refused."""
     warnings = [judge_range(calculation, gas, lines, *wanted) for gas, lines in enumerate(lists)]
     for layer in layers:
-        warnings += [
-            _judge_quanta(lines, c, *wanted) for lines, c in zip(lists, layer, strict=True) if c.excitation
-        ]
+        for lines, state in zip(lists, layer, strict=True):
+            if state.excitation and (fault := _unassigned(lines, *wanted)):
+                warnings.append(f"{fault}, and follow the rotational temperature of {state.temperature:g} K.")
     for gas, lines in enumerate(lists):
+        if not lines.files:
+            continue
         if share := _unknown_share(lines, calculation, *wanted):
             warnings.append(
                 f"{100 * share:.0f}% of the intensity of {lines.molecule} here is in lines with no known "
@@ -49,28 +53,43 @@ def missing_share(lines: LineList, calculation: Calculation, gas: int, low: floa
     """The share of a band's absorption that heating from 296 K moves above the list's levels, if notable."""
     if not lines.files or len(lines) < FEWEST_LINES:
         return 0.0
-    highest, temperature = lines.highest_level(*_band(low, high)), _hottest(calculation, gas)
-    coldest, hottest = lines.temperature_range((min(lines.isotopologues),))
-    if highest <= 0 or not coldest * 1.2 < REFERENCE_TEMPERATURE < temperature <= hottest:
+    highest, hottest, cold = _levels_in(lines, low, high)
+    temperature = _hottest(calculation, gas)
+    if not REFERENCE_TEMPERATURE < temperature <= hottest:
         return 0.0
-    hot, cold = (
-        _share_above(lines, highest, t, (low + high) / 2) for t in (temperature, REFERENCE_TEMPERATURE)
-    )
-    return hot - cold if hot - cold >= _NOTABLE_LOSS else 0.0
+    moved = _share_above(lines, highest, temperature, (low + high) / 2) - cold
+    return moved if moved >= _NOTABLE_LOSS else 0.0
+
+
+@kept_with_list(_WINDOWS_KEPT)
+def _levels_in(lines: LineList, low: float, high: float) -> tuple[float, float, float]:
+    """The band's highest level, the hottest gas that can be judged, and the share above it at 296 K."""
+    highest = lines.highest_level(*_band(low, high))
+    coldest, hottest = lines.temperature_range((min(lines.isotopologues),))
+    if highest <= 0 or not coldest * 1.2 < REFERENCE_TEMPERATURE < hottest:
+        return highest, 0.0, 0.0
+    return highest, hottest, _share_above(lines, highest, REFERENCE_TEMPERATURE, (low + high) / 2)
 
 
 def _unknown_share(lines: LineList, calculation: Calculation, low: float, high: float) -> float:
-    if not lines.files or not len(unknown := lines.without_lower_energy):
+    if not len(lines.without_lower_energy):
         return 0.0
     if all(abs(slab.temperature - REFERENCE_TEMPERATURE) < 5 for slab in slabs_of(calculation)):
         return 0.0
-    first, end = lines.wavenumber.searchsorted((low, high))
-    part = lines.intensity[unknown[(unknown >= first) & (unknown < end)]].sum()
-    share = float(part / lines.intensity[first:end].sum()) if part else 0.0
+    share = _share_without_energy(lines, low, high)
     return share if share >= _NOTABLE_LOSS else 0.0
 
 
-def _judge_quanta(lines: LineList, conditions: Conditions, low: float, high: float) -> str:
+@kept_with_list(_WINDOWS_KEPT)
+def _share_without_energy(lines: LineList, low: float, high: float) -> float:
+    unknown, (first, end) = lines.without_lower_energy, lines.wavenumber.searchsorted((low, high))
+    part = lines.intensity[unknown[(unknown >= first) & (unknown < end)]].sum()
+    return float(part / lines.intensity[first:end].sum()) if part else 0.0
+
+
+@kept_with_list(_WINDOWS_KEPT)
+def _unassigned(lines: LineList, low: float, high: float) -> str:
+    """The lines that two temperatures do not reach, in words. Too many of them are refused."""
     unassigned = vibration_of(lines).unassigned
     first, end = lines.wavenumber.searchsorted((low, high)).tolist()
     if not len(here := unassigned[slice(*unassigned.searchsorted((first, end)))]):
@@ -78,7 +97,7 @@ def _judge_quanta(lines: LineList, conditions: Conditions, low: float, high: flo
     fault = f"{len(here):,} lines of {lines.molecule} here are unassigned or of an excited electronic state"
     if lines.intensity[here].sum() > _NOTABLE_LOSS * lines.intensity[first:end].sum():
         raise InputError(f"{fault}, so two temperatures do not give their populations.")
-    return f"{fault}, and follow the rotational temperature of {conditions.temperature:g} K."
+    return fault
 
 
 def _hottest(calculation: Calculation, gas: int) -> float:

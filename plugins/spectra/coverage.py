@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from femtolab.plugins.spectra.lines.kept import kept_with_list
 from femtolab.plugins.spectra.lines.line_list import Coverage, LineList, intensities_at
 from femtolab.plugins.spectra.questions import OpenQuestion
 from femtolab.plugins.spectra.settings import Calculation, slabs_of
@@ -22,7 +22,6 @@ _NOTABLE_SHARE = 0.01
 _LINES_SAMPLED = 20_000
 #: The lines are looked at again only when the temperature or the pressure has moved by a few percent.
 _STEPS_PER_OCTAVE, _SUMS_KEPT = 16, 1024
-_KNOWN: WeakKeyDictionary[LineList, dict[tuple, float]] = WeakKeyDictionary()
 
 _Chosen = tuple[int, ...] | None
 
@@ -38,9 +37,10 @@ def judge_range(calculation: Calculation, gas: int, lines: LineList, low: float,
     return fault
 
 
+@kept_with_list(1)
 def reach_of(lines: LineList) -> tuple[float, float]:
     """The range that a list was probably cut to. Its lines stop short by their spacing or by rounding."""
-    first, last = float(lines.wavenumber[0]), float(lines.wavenumber[-1])
+    first, last = _ends_of(lines)
     gaps = np.diff(lines.wavenumber[:12]), np.diff(lines.wavenumber[-12:])
     below, above = (max(3 * gap.max(initial=0), 0.02 * (last - first)) for gap in gaps)
     return min(first - below, math.floor(first) - 1), max(last + above, math.ceil(last) + 1)
@@ -59,14 +59,15 @@ def clear_of_cuts(calculation: Calculation, gas: int, lines: LineList) -> Calcul
 def _against_lines(
     calculation: Calculation, gas: int, lines: LineList, low: float, high: float
 ) -> tuple[str, bool]:
-    is_among = lines.wavenumber[0] <= low and high <= lines.wavenumber[-1]
+    first, last = _ends_of(lines)
+    is_among = first <= low and high <= last
     start, stop = reach_of(lines) if lines.files and not is_among else (-math.inf, math.inf)
     if start <= low and high <= stop:
         if (outside := _outside(lines, low, high)) or not lines.files or len(lines) < FEWEST_LINES:
             return outside, False
         return _against_ends(calculation, gas, lines, low, high)
     return (
-        f"The lines of {lines.molecule} lie from {lines.wavenumber[0]:g} to {lines.wavenumber[-1]:g} cm⁻¹, "
+        f"The lines of {lines.molecule} lie from {first:g} to {last:g} cm⁻¹, "
         f"and the spectrum runs from {low:.10g} to {high:.10g}, so any lines that the gas has beyond them "
         "are missing. Narrow the window, or use a wider list.",
         len(lines) >= FEWEST_LINES,
@@ -77,7 +78,7 @@ def _against_ends(
     calculation: Calculation, gas: int, lines: LineList, low: float, high: float
 ) -> tuple[str, bool]:
     """A band fades out. A list that ends among strong lines was cut, and more of them lie beyond."""
-    first, last = float(lines.wavenumber[0]), float(lines.wavenumber[-1])
+    first, last = _ends_of(lines)
     reach, depth, end = min(calculation.wing_cut or math.inf, WING_REACH), 0.0, first
     for each, room in ((first, low - first), (last, last - high)):
         if room < reach and each > WING_REACH:
@@ -121,26 +122,37 @@ def _against_record(
 
 
 def _outside(lines: LineList, low: float, high: float) -> str:
-    first, last = float(lines.wavenumber[0]), float(lines.wavenumber[-1])
-    words = f"The lines of {lines.molecule} lie from {first:g} to {last:g} cm⁻¹, outside the window."
-    return words if last < low or first > high else ""
+    first, last = _ends_of(lines)
+    if last < low or first > high:
+        return f"The lines of {lines.molecule} lie from {first:g} to {last:g} cm⁻¹, outside the window."
+    return ""
 
 
 def _depth(
     cross_section: Callable[..., float], calculation: Calculation, gas: int, lines: LineList, *place: float
 ) -> float:
-    known, chosen, depth = _KNOWN.setdefault(lines, {}), calculation.gases[gas].isotopologues, 0.0
-    if len(known) >= _SUMS_KEPT:
-        known.clear()
+    chosen, depth = calculation.gases[gas].isotopologues, 0.0
     for slab, columns in zip(slabs_of(calculation), columns_of(calculation), strict=True):
         temperature, pressure = _rounded(slab.temperature), _rounded(max(slab.pressure, 1e-12))
-        if (key := (cross_section, place, temperature, pressure, chosen)) not in known:
-            coldest, hottest = lines.temperature_range(chosen)
-            known[key] = cross_section(
-                lines, min(max(temperature, coldest), hottest), pressure, chosen, *place
-            )
-        depth += columns[gas] * known[key]
+        depth += columns[gas] * _summed(lines, cross_section, temperature, pressure, chosen, *place)
     return depth
+
+
+@kept_with_list(_SUMS_KEPT)
+def _summed(
+    lines: LineList,
+    cross_section: Callable[..., float],
+    temperature: float,
+    pressure: float,
+    chosen: _Chosen,
+    *place: float,
+) -> float:
+    coldest, hottest = lines.temperature_range(chosen)
+    return cross_section(lines, min(max(temperature, coldest), hottest), pressure, chosen, *place)
+
+
+def _ends_of(lines: LineList) -> tuple[float, float]:
+    return lines.wavenumber.item(0), lines.wavenumber.item(-1)
 
 
 def _mirrored(

@@ -1,7 +1,6 @@
 """The line lists that a calculation names, and the state of each gas in each layer."""
 
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +10,14 @@ from femtolab.plugins.spectra.engine.conditions import Conditions
 from femtolab.plugins.spectra.gas_settings import Broadener, Gas
 from femtolab.plugins.spectra.lines.built_in import is_built_in
 from femtolab.plugins.spectra.lines.cache import stamp_of
+from femtolab.plugins.spectra.lines.kept import kept_with_list
 from femtolab.plugins.spectra.lines.line_list import LineList
 from femtolab.plugins.spectra.lines.line_shapes import LineShape, OwnWidths, listed_effects
 from femtolab.plugins.spectra.lines.loading import choose_molecule, parse, read_lines
 from femtolab.plugins.spectra.lines.vibration import Excitation
 from femtolab.plugins.spectra.settings import Calculation, Slab, parse_diluent, slabs_of
+
+_MIXTURES_KEPT = 16
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,10 @@ class _Loaded:
 
     @property
     def is_current(self) -> bool:
-        with suppress(OSError):
-            return stamp_of(self.files) == self.stamp
-        return False
+        try:
+            return not self.files or stamp_of(self.files) == self.stamp
+        except OSError:
+            return False
 
 
 class LineListCache:
@@ -40,12 +43,14 @@ class LineListCache:
 
     def load(self, gases: Sequence[Gas]) -> Generator[Progress, None, tuple[LineList, ...]]:
         loaded: dict[tuple[Path, str | None], _Loaded] = {}
+        lists = []
         for gas in gases:
             key = gas.lines, gas.molecule
             held = loaded.get(key) or self._loaded.get(key)
-            loaded[key] = held if held and held.is_current else (yield from self._read(gas))
+            loaded[key] = held = held if held and held.is_current else (yield from self._read(gas))
+            lists.append(held.lines)
         self._loaded = loaded
-        return tuple(loaded[gas.lines, gas.molecule].lines for gas in gases)
+        return tuple(lists)
 
     def _read(self, gas: Gas) -> Generator[Progress, None, _Loaded]:
         if (lines := self.in_memory.get(str(gas.lines))) is not None:
@@ -59,28 +64,44 @@ class LineListCache:
 
 def conditions_of(calculation: Calculation, lists: Sequence[LineList]) -> list[list[Conditions]]:
     """By layer and gas. The names of a gas's broadeners are the same whatever the fractions."""
-    diluent, slabs = parse_diluent(calculation.diluent), slabs_of(calculation)
+    slabs, molecules = slabs_of(calculation), tuple([lines.molecule for lines in lists])
+    mixture = molecules, tuple([slab.mole_fractions for slab in slabs]), calculation.diluent
     layers: list[list[Conditions]] = [[] for _ in slabs]
     for index, (gas, lines) in enumerate(zip(calculation.gases, lists, strict=True)):
-        own = tuple(_own_widths(broadener, lines) for broadener in gas.broadeners)
-        known = [*lines.broadeners, *(widths.name for widths in own)]
-        _check_names(gas, lines, diluent, known)
-        mixtures = [_broadeners(index, lists, slab.mole_fractions, diluent, known) for slab in slabs]
-        if unused := [widths.name for widths in own if widths.name not in dict(mixtures[0])]:
-            raise InputError(
-                f"{lines.molecule} has widths of your own for '{unused[0]}', which is not in the mixture. "
-                "Name it in the diluent."
-            )
-        is_nowhere = not any(slab.mole_fractions[index] for slab in slabs)
-        alike = gas.isotopologues, _enrichment(gas, lines), own, _shape(gas, lines, mixtures[0], own)
-        for layer, slab, mixture in zip(layers, slabs, mixtures, strict=True):
+        makeups = _makeups(lines, gas, index, *mixture)
+        for layer, slab, (is_present, makeup) in zip(layers, slabs, makeups, strict=True):
             # A gas that only other layers hold need not be one that has two temperatures.
-            is_first, is_present = slab is slabs[0], slab.mole_fractions[index] > 0 or is_nowhere
-            excitation = (
-                _excitation(calculation, slab, gas if is_first else None, lines) if is_present else None
-            )
-            layer.append(Conditions(slab.temperature, slab.pressure, mixture, *alike, excitation))
+            own = gas if slab is slabs[0] else None
+            excitation = _excitation(calculation, slab, own, lines) if is_present else None
+            layer.append(Conditions(slab.temperature, slab.pressure, *makeup, excitation))
     return layers
+
+
+@kept_with_list(_MIXTURES_KEPT)
+def _makeups(
+    lines: LineList,
+    gas: Gas,
+    index: int,
+    molecules: tuple[str, ...],
+    fractions: tuple[tuple[float, ...], ...],
+    diluent_text: str,
+) -> list[tuple[bool, tuple]]:
+    """By layer: whether the gas counts as there, and its `Conditions` from `broadeners` to `shape`."""
+    diluent, own = parse_diluent(diluent_text), tuple(_own_widths(each, lines) for each in gas.broadeners)
+    known = [*lines.broadeners, *(widths.name for widths in own)]
+    _check_names(gas, lines, diluent, known)
+    mixtures = [_broadeners(index, molecules, of_layer, diluent, known) for of_layer in fractions]
+    if unused := [widths.name for widths in own if widths.name not in dict(mixtures[0])]:
+        raise InputError(
+            f"{lines.molecule} has widths of your own for '{unused[0]}', which is not in the mixture. "
+            "Name it in the diluent."
+        )
+    is_nowhere = not any(of_layer[index] for of_layer in fractions)
+    alike = gas.isotopologues, _enrichment(gas, lines), own, _shape(gas, lines, mixtures[0], own)
+    return [
+        (of_layer[index] > 0 or is_nowhere, (mixture, *alike))
+        for of_layer, mixture in zip(fractions, mixtures, strict=True)
+    ]
 
 
 def _own_widths(given: Broadener, lines: LineList) -> OwnWidths:
@@ -102,7 +123,7 @@ def _check_names(gas: Gas, lines: LineList, diluent: Mapping[str, float], known:
 
 def _broadeners(
     index: int,
-    lists: Sequence[LineList],
+    molecules: Sequence[str],
     fractions: Sequence[float],
     diluent: Mapping[str, float],
     known: Sequence[str],
@@ -110,7 +131,7 @@ def _broadeners(
     """Another absorber broadens as itself if there are widths for it, and else as the diluent does."""
     shares = {"self": fractions[index]}
     for other, fraction in enumerate(fractions):
-        name = lists[other].molecule.lower()
+        name = molecules[other].lower()
         if other != index and name in known:
             shares[name] = shares.get(name, 0.0) + fraction
     rest = max(1 - sum(shares.values()), 0.0)

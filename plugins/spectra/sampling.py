@@ -36,6 +36,12 @@ class Sampling:
     @classmethod
     def first(cls, window: Window, slit: SlitFunction | None = None) -> "Sampling":
         """The one to try before anything is known of the lines."""
+        plain = cls._plain(window)
+        return cls(plain.points, slit) if slit else plain
+
+    @staticmethod
+    @lru_cache(16)  # making one anew would be a few percent of a GPU's time for a spectrum
+    def _plain(window: Window) -> "Sampling":
         low, high = window.wavenumbers
         span = high - low
         step = window.wavenumber_step or (
@@ -43,8 +49,7 @@ class Sampling:
         )
         if window.points_at(step) > MAX_POINTS:
             raise InputError(f"The window has over {MAX_POINTS:,} steps of {step:g} cm⁻¹. Give a step.")
-        points = Grid(low, step, window.points_at(step))
-        return cls(points, slit) if slit else _without_slit(points)
+        return Sampling(Grid(low, step, window.points_at(step)))
 
     def finer(self, window: Window, narrowest: float, is_widened: bool, depth: float) -> "Sampling | None":
         """One that suits lines of this least half width and greatest optical depth; None if this one does."""
@@ -130,7 +135,3 @@ class Sampling:
     def _around(self, extra: int) -> slice:
         padding = (self.grid.points - self._inner_points) // 2
         return slice(padding - extra, self.grid.points - padding + extra)
-
-
-#: Making one anew would be a few percent of a GPU's time for a spectrum.
-_without_slit = lru_cache(16)(Sampling)

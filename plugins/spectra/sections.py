@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from femtolab.compute import Device
@@ -43,18 +43,26 @@ class Draft:
         self.calculation, self.lists, self.layers = calculation, lists, conditions_of(calculation, lists)
         self.amounts = amounts_of(calculation, lists, *wanted)
         self.warnings = judge_lists(calculation, lists, self.layers, wanted)
-        self.warnings += tuple(each.warning for each in self.amounts if each.warning)
+        self.warnings += tuple([each.warning for each in self.amounts if each.warning])
         self._set_sampling(Sampling.first(window, SlitFunction(slit, window) if slit else None))
 
     def _set_sampling(self, sampling: Sampling) -> None:
         self.sampling = sampling
-        rest = sampling.grid, self.calculation.accuracy, self.calculation.wing_cut
+        rest = sampling.grid, self.calculation.accuracy, self.calculation.wing_cut, sampling.window.start
         #: For each gas of each layer: its absorption, and then its emission if that is a sum of its own.
         self.keys: list[list[_Key]] = [
             [(lines, Request(c, *rest)) for c in _sums_for(state)]
             for layer in self.layers
             for lines, state in zip(self.lists, layer, strict=True)
         ]
+        self.weight = self._weight()
+
+    def _weight(self) -> float:
+        """What turns the window of its only cross-section into its absorption coefficient; else 0."""
+        sampling, calculation = self.sampling, self.calculation
+        if len(self.keys) != 1 or len(self.keys[0]) != 1 or self.amounts or sampling.stride > 1:
+            return 0.0
+        return 1 / calculation.path_length * columns_of(calculation)[0][0]
 
     def depth(self, sections: Mapping[_Key, CrossSection], value: Callable[[CrossSection], float]) -> float:
         """The optical depth, if each section had one value throughout."""
@@ -67,7 +75,9 @@ class Draft:
     def refine(self, sections: Mapping[_Key, CrossSection]) -> bool:
         """Whether these lines need a finer grid, which it then takes."""
         sampling, own = self.sampling, [sections[keys[0]] for keys in self.keys]
-        narrowest, is_widened = min((s.narrowest for s in own), default=1e7), any(s.is_widened for s in own)
+        narrowest, is_widened = 1e7, False
+        for section in own:
+            narrowest, is_widened = min(narrowest, section.narrowest), is_widened or section.is_widened
         depth_matters = is_widened or sampling.slit or sampling.is_coarse
         depth = self.depth(sections, lambda section: float(section.values.max())) if depth_matters else 0.0
         for amount in self.amounts:
@@ -135,24 +145,26 @@ class SectionStore:
         return spectra
 
     def _from_matrices(self, drafts: Iterable[Draft], work: _Work) -> Generator[Progress, None, None]:
-        missing: dict[Absorber, dict[_Key, None]] = defaultdict(dict)
+        missing: dict[Absorber, dict[_Key, float]] = defaultdict(dict)
         for draft in drafts:
-            for key in (key for keys in draft.keys for key in keys):
-                if section := work.rough.get(key) or self._newest.rough.get(key):
-                    work.rough[key] = section
-                else:
-                    missing[self.absorber(key[0], key[1].conditions, draft.sampling.points.points)][key] = (
-                        None
-                    )
+            for keys in draft.keys:
+                for key in keys:
+                    if section := work.rough.get(key) or self._newest.rough.get(key):
+                        work.rough[key] = section
+                    else:
+                        absorber = self.absorber(key[0], key[1].conditions, draft.sampling.points.points)
+                        missing[absorber][key] = draft.weight
         total, before = sum(map(len, missing.values())), len(work.rough)
-        for absorber, keys in missing.items():
+        for absorber, weights in missing.items():
             together: dict[int, CrossSection] = {}
-            yield from absorber.cross_sections([request for _, request in keys], partial(_copy, together))
-            work.count(self.launcher.take_stage_ms() if together else {})
-            for index, key in enumerate(keys):
+            if len(weights) > 1:
+                yield from absorber.cross_sections([key[1] for key in weights], partial(_copy, together))
+                work.count(self.launcher.take_stage_ms() if together else {})
+            for index, (key, weight) in enumerate(weights.items()):
                 if index not in together and (done := len(work.rough) - before):
                     yield Progress(done, total)
-                section = work.rough[key] = together.get(index) or (yield from absorber.cross_section(key[1]))
+                section = together.get(index) or (yield from absorber.cross_section(key[1], weight))
+                work.rough[key] = section
                 work.count(section.stage_ms)
 
     def _finished(self, draft: Draft, true_wings: bool, work: _Work) -> Generator[Progress, None, Spectrum]:
@@ -165,12 +177,11 @@ class SectionStore:
         for first, *second in draft.keys:
             section = yield from self._mended(first, draft.sampling, true_wings, work)
             for key in second:
-                section = replace(
-                    section, emission=(yield from self._mended(key, draft.sampling, true_wings, work))
-                )
+                emission = yield from self._mended(key, draft.sampling, true_wings, work)
+                section = section._replace(emission=emission)
             sections.append(section)
         gases = len(draft.lists)
-        return Spectrum(
+        spectrum = Spectrum(
             draft.calculation,
             draft.lists,
             self.launcher.device.name,
@@ -181,6 +192,9 @@ class SectionStore:
             [sections[gases * number : gases * (number + 1)] for number in range(len(draft.layers))],
             draft.amounts,
         )
+        if sections and (widened := sections[0].widened) and widened[0] == draft.weight:
+            vars(spectrum)["absorption_coefficient"] = widened[1]  # to the bit what it would work out
+        return spectrum
 
     def _mended(
         self, key: _Key, sampling: Sampling, true_wings: bool, work: _Work
@@ -192,9 +206,8 @@ class SectionStore:
             if not len(blocks := untrusted_blocks(section.values, section.patches, step, *parts, true_wings)):
                 return section
             absorber = self.absorber(lines, request.conditions, sampling.points.points)
-            mended = replace(
-                section, values=(yield from absorber.mended(section.values, blocks, request)), patches=()
-            )
+            values = yield from absorber.mended(section.values, blocks, request)
+            mended = section._replace(values=values, patches=(), widened=None)
             work.count(self.launcher.take_stage_ms())
         return work.mended.setdefault(key, mended)
 
@@ -204,5 +217,5 @@ def _sums_for(state: Conditions) -> tuple[Conditions, ...]:
 
 
 def _copy(kept: dict[int, CrossSection], arrival: Arrival) -> tuple[()]:
-    kept |= {number: replace(each, values=each.values.copy()) for number, each in arrival.sections.items()}
+    kept |= {number: each._replace(values=each.values.copy()) for number, each in arrival.sections.items()}
     return ()

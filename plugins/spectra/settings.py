@@ -210,7 +210,8 @@ class Calculation(Given):
     def _fractions_fit(self) -> Self:
         if not (self.gases or self.absorbers):
             raise ValueError("gases: needs a value")
-        for number, fractions in enumerate((slab.mole_fractions for slab in slabs_of(self)), start=1):
+        own = [gas.mole_fraction for gas in self.gases]
+        for number, fractions in enumerate([own, *[each.mole_fractions or own for each in self.layers]], 1):
             place = f" in layer {number}" if self.layers else ""
             if len(fractions) != len(self.gases):
                 raise ValueError(
@@ -266,17 +267,17 @@ class Slab(NamedTuple):
 
 def slabs_of(calculation: Calculation) -> list[Slab]:
     """Every layer, the first included."""
-    own = tuple(gas.mole_fraction for gas in calculation.gases)
+    own = tuple([gas.mole_fraction for gas in calculation.gases])
+    slabs = [_slab(calculation, own)]
+    for layer in calculation.layers:
+        slabs.append(_slab(layer, layer.mole_fractions or own))
+    return slabs
 
-    def slab(layer: Calculation | Layer, fractions: tuple[float, ...]) -> Slab:
-        return Slab(
-            layer.temperature, layer.pressure, layer.path_length, fractions, layer.vibrational_temperature
-        )
 
-    return [
-        slab(calculation, own),
-        *(slab(layer, layer.mole_fractions or own) for layer in calculation.layers),
-    ]
+def _slab(layer: Calculation | Layer, fractions: tuple[float, ...]) -> Slab:
+    return Slab(
+        layer.temperature, layer.pressure, layer.path_length, fractions, layer.vibrational_temperature
+    )
 
 
 def anchored(calculation: AnyCalculation, folder: Path = Path()) -> AnyCalculation:

@@ -3,23 +3,24 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from femtolab.errors import InputError
 from femtolab.jobs import Progress
-from femtolab.plugins.spectra.engine.batch import BatchKernels, Taker
+from femtolab.plugins.spectra.engine.batch import Batch, Taker
 from femtolab.plugins.spectra.engine.conditions import Conditions
 from femtolab.plugins.spectra.engine.device_lines import DeviceLines, switches_for
 from femtolab.plugins.spectra.engine.direct import BLOCK, DirectSum, line_ranges
+from femtolab.plugins.spectra.engine.faint import Patch
 from femtolab.plugins.spectra.engine.forecast import Forecasts
 from femtolab.plugins.spectra.engine.launcher import Launcher
 from femtolab.plugins.spectra.engine.layout import Grid, Layout, margin_for
-from femtolab.plugins.spectra.engine.matrix import FINDINGS, MatrixKernels
+from femtolab.plugins.spectra.engine.matrix import FINDINGS, MatrixKernels, widened_start
 from femtolab.plugins.spectra.engine.plan import KernelPlan
-from femtolab.plugins.spectra.engine.section import CrossSection, Request, patch_of
+from femtolab.plugins.spectra.engine.section import CrossSection, Request
 from femtolab.plugins.spectra.engine.shape import Findings, Shape, Survey, are_widened, tolerance_for
 from femtolab.plugins.spectra.engine.tree import TreeSum
 
@@ -30,8 +31,10 @@ _CHEAP_PROFILES = 2 * 10**8
 #: In launches of some tens of milliseconds: about ten minutes.
 _LONGEST_DIRECT_SUM = 10**4
 _LAYOUTS_KEPT = 64
-#: Fewer states are not worth building the kernels of a batch.
+#: Fewer states gain less from sharing launches than it costs to copy their results once more.
 _LEAST_BATCH = 4
+#: A longer row is not worth a second copy in float64.
+_MOST_WIDENED = 150_000
 
 
 class Absorber:
@@ -41,7 +44,7 @@ class Absorber:
         self.lines, self.plan = lines, plan
         self._launcher = launcher
         self._built: dict[tuple[Callable, frozenset[str]], Any] = {}
-        self._layouts: dict[tuple[Grid, float, bool], tuple[Layout, Forecasts]] = {}
+        self._layout = lru_cache(_LAYOUTS_KEPT)(partial(_laid_out, launcher, lines, plan.chunks))
 
     def direct(self, conditions: Conditions) -> DirectSum:
         return self._kernels(DirectSum, switches_for(conditions, "SHAPED"))
@@ -54,10 +57,17 @@ class Absorber:
             self._built[kind, switches] = kind(self._launcher, *plan, switches)
         return self._built[kind, switches]
 
-    def cross_section(self, request: Request) -> Generator[Progress, None, CrossSection]:
-        conditions, whole, cut = request.conditions, request.grid, request.wing_cut
-        launcher, parts = self._launcher, [(0, whole.points, True)]
-        values = launcher.results.empty(whole.points + FINDINGS)
+    def cross_section(self, request: Request, weight: float = 0.0) -> Generator[Progress, None, CrossSection]:
+        """With a `weight`, the result may come `widened` too, which a GPU does far faster than its host."""
+        conditions, whole, _, cut, padding = request
+        launcher, parts, unit = (
+            self._launcher,
+            [(0, whole.points, True)],
+            self.lines.strength_unit(conditions),
+        )
+        factor = weight * unit if launcher.device.has_float64 and whole.points <= _MOST_WIDENED else 0.0
+        wide_start, widened = widened_start(whole.points), None
+        values = launcher.results.empty(wide_start + (2 * (whole.points - 2 * padding) if factor else 0))
         narrowest, is_widened, patches = math.inf, False, []
         is_direct = request.accuracy == "exact" or (
             cut is not None and not request.needs_tree and self._profiles(request, whole) <= _CHEAP_PROFILES
@@ -70,7 +80,8 @@ class Absorber:
             first, points, may_forecast = parts.pop()
             if first:
                 yield Progress(first, whole.points, "points")
-            part = request if points == whole.points else request._replace(grid=whole.part(first, points))
+            is_whole = points == whole.points
+            part = request if is_whole else request._replace(grid=whole.part(first, points), padding=0)
             grid, out = part.grid, values[first : first + points]
             margin = margin_for(grid, self.lines.extent(conditions, grid.stop), cut)
             layout, forecasts = self._layout(grid, margin, cut is None)
@@ -78,9 +89,10 @@ class Absorber:
                 out[:] = 0
                 continue
             forecast = forecasts.of(conditions, grid.step, matrix) if by_matrix and may_forecast else None
-            launcher.stage = "spread" if forecast else "survey"
-            lines = self.lines.arguments(launcher, [conditions], grid.step)
-            survey = forecast or matrix.survey(lines, layout)[0]
+            launcher.stage = "survey"
+            survey = (
+                forecast or matrix.survey(self.lines.arguments(launcher, [conditions], grid.step), layout)[0]
+            )
             shape = Shape(survey, layout.period, grid.start, tolerance) if survey and tolerance else None
             load = shape.load if shape else 0
             found: Survey | Findings | None = survey
@@ -95,38 +107,46 @@ class Absorber:
             elif not by_matrix:
                 out[:] = yield from self.mended(out, np.arange(-(-points // BLOCK)), part)
             else:
-                row = values[first : first + points + FINDINGS]  # its end is the start of a later part
-                splines = matrix.spectrum(lines, layout, shape, part, row)
+                shapes, is_wide = [shape] if shape else [], factor and is_whole
+                result = matrix.launch(
+                    self.lines, [conditions], shapes, layout, part, factor if is_wide else 0.0
+                )
+                # A part's findings lie on the start of a later part.
+                row = launcher.read(result, values if is_wide else values[first : first + points + FINDINGS])
                 if shape and tolerance:
-                    found = Findings(*row[points:].tolist())
+                    found = Findings(*row[points : points + FINDINGS].tolist())
                     if forecast and not shape.holds(found):
                         parts.append((first, points, False))
                         continue
-                    height = partial(matrix.height, shape, splines)
-                    patches.append(patch_of(out, first, shape.survey, found, tolerance, height))
+                    patches.append(Patch(first, first + points, part.padding, shape.survey, found, tolerance))
+                if is_wide:
+                    widened = weight, row[wide_start:].view(np.float64)
+                    widened[1].flags.writeable = False
             if found:
                 narrowest = min(narrowest, found.narrowest_unwidened)
                 is_widened = is_widened or are_widened(found)
-        unit, stage_ms = self.lines.strength_unit(conditions), launcher.take_stage_ms()
-        return CrossSection(values[: whole.points], unit, narrowest, is_widened, tuple(patches), stage_ms)
+        values, stage_ms = values[: whole.points], launcher.take_stage_ms()
+        return CrossSection(values, unit, narrowest, is_widened, tuple(patches), stage_ms, None, widened)
 
     def cross_sections(self, requests: Sequence[Request], take: Taker) -> Generator[Progress, None, None]:
         """Hands `take` those of the requests that can share launches, numbered by their places."""
         groups: dict[tuple, dict[int, Conditions]] = defaultdict(dict)
         for index, request in enumerate(requests if len(requests) >= _LEAST_BATCH else ()):
-            conditions, grid, accuracy, cut = request
+            conditions, grid, accuracy, cut, padding = request
             if accuracy != "exact" and cut is None and not request.needs_tree:
                 margin = margin_for(grid, self.lines.extent(conditions, grid.stop), None)
-                switches = conditions.shape, not conditions.excitation
-                groups[grid, margin, accuracy, switches][index] = conditions
-        for (grid, margin, accuracy, _), states in groups.items():
+                alike = grid, accuracy, padding, conditions.shape, not conditions.excitation
+                groups[margin, alike][index] = conditions
+        for (margin, _), states in groups.items():
             if len(states) < _LEAST_BATCH:
                 continue
-            (layout, forecasts), first = self._layout(grid, margin, True), next(iter(states.values()))
+            first = requests[next(iter(states))]
+            layout, forecasts = self._layout(first.grid, margin, True)
             if layout.cell_count:
-                batch = self._kernels(BatchKernels, switches_for(first, "SPEED_DEPENDENT"), self.plan)
-                tolerance = tolerance_for(accuracy, first.shape)
-                yield from batch.cross_sections(self.lines, states, layout, forecasts, grid, tolerance, take)
+                switches = switches_for(first.conditions, "SPEED_DEPENDENT")
+                kernels = self._kernels(MatrixKernels, switches, self.plan)
+                batch = Batch(self._launcher, kernels, self.lines, layout, first)
+                yield from batch.cross_sections(states, forecasts, take)
 
     def mended(
         self, values: np.ndarray, blocks: np.ndarray, request: Request
@@ -135,16 +155,6 @@ class Absorber:
         return self.tree(conditions).mend(
             values, blocks, self.lines, conditions, request.grid, request.wing_cut
         )
-
-    def _layout(self, grid: Grid, margin: float, with_far: bool) -> tuple[Layout, Forecasts]:
-        key = grid, margin, with_far
-        if (held := self._layouts.get(key)) is None:
-            if len(self._layouts) >= _LAYOUTS_KEPT:
-                self._layouts.clear()
-            wavenumbers, device = self.lines.lines.wavenumber, self._launcher.device
-            layout = Layout(device, wavenumbers, grid, margin, self.plan.chunks, with_far)
-            held = self._layouts[key] = layout, Forecasts(self._launcher, self.lines, layout)
-        return held
 
     def _profiles(self, request: Request, grid: Grid) -> int:
         ranges = line_ranges(self.lines, request.conditions, grid.wavenumbers(), request.wing_cut)
@@ -164,3 +174,10 @@ class Absorber:
                 f"{self._launcher.device.name} is {limit:.1e}. {cure}, or a narrower window."
             )
         return direct(self.lines, request.conditions, grid.wavenumbers(), grid.step, request.wing_cut)
+
+
+def _laid_out(
+    launcher: Launcher, lines: DeviceLines, chunks: int, grid: Grid, margin: float, with_far: bool
+) -> tuple[Layout, Forecasts]:
+    layout = Layout(launcher.device, lines.lines.wavenumber, grid, margin, chunks, with_far)
+    return layout, Forecasts(launcher, lines, layout)

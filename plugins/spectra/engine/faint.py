@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from femtolab.plugins.spectra.engine.direct import BLOCK
-from femtolab.plugins.spectra.engine.shape import Survey, Tolerance, voigt_half_width
+from femtolab.plugins.spectra.engine.shape import Findings, Survey, Tolerance, voigt_half_width
 
 #: A line has a Gaussian flank if its Lorentz half width is under this many standard deviations.
 _GAUSSIAN_WIDTH = 2.0
@@ -26,18 +26,25 @@ class Patch(NamedTuple):
 
     first: int
     end: int
-    top: int  #: the highest of them
-    height: float  #: of its highest line, margins included
-    lowest: float  #: of their values, or else 0 if nobody has looked
+    padding: int  #: the points at each end that lie outside the window of its findings
     survey: Survey
-    narrowest: float  #: the least Voigt half width, which the survey may only bound
+    found: Findings
     tolerance: Tolerance
+
+    @property
+    def height(self) -> float:
+        """Of its highest line, margins included."""
+        found = self.found
+        if found.outer_height > found.highest and found.outer_height > self.tolerance.contrast * found.lowest:
+            return max(found.highest, found.with_margins)
+        return found.highest
 
     @property
     def has_flanks(self) -> bool:
         deviation = math.sqrt(self.survey.most_variance)
         return (
-            self.survey.least_width < _GAUSSIAN_WIDTH * deviation and self.narrowest < _AS_VOIGT * deviation
+            self.survey.least_width < _GAUSSIAN_WIDTH * deviation
+            and self.found.narrowest < _AS_VOIGT * deviation
         )
 
     @property
@@ -58,7 +65,11 @@ def untrusted_blocks(
 
 def is_swamped(values: np.ndarray, patches: Sequence[Patch], window: slice) -> bool:
     """Whether a line beside the window is so strong that errors matter even beside the window's peak."""
-    if all(window.start <= p.top < window.stop and values[p.top] == p.height for p in patches):
+    for p in patches:
+        is_within = window.start <= p.first + p.padding and p.end - p.padding <= window.stop
+        if not (is_within and p.height <= _FLANK_CONTRAST * p.found.highest_in_window):
+            break
+    else:
         return False
     shown = values[window]
     top = int(shown.argmax())
@@ -77,7 +88,9 @@ def faint_blocks(values: np.ndarray, patches: Sequence[Patch], step: float, used
         if first >= end:
             continue
         floor: np.ndarray | float = patch.tolerance.faint * patch.height
-        if not patch.has_flanks and (patch.lowest >= floor or values[first:end].min() >= floor):
+        is_within = patch.first + patch.padding <= first and end <= patch.end - patch.padding
+        lowest = patch.found.lowest_in_window if is_within else patch.found.lowest
+        if not patch.has_flanks and (lowest >= floor or values[first:end].min() >= floor):
             continue
         blocks = np.arange(first // BLOCK, (end - 1) // BLOCK + 1)
         if patch.has_flanks:

@@ -7,6 +7,7 @@ line from below, and that of their greatest from above. The strength is only an 
 """
 
 import math
+from functools import lru_cache, partial
 from typing import NamedTuple, cast
 
 from femtolab.errors import InputError
@@ -36,15 +37,15 @@ class Forecasts:
     """Those of one layout. Each depends on its state alone, and not on what was asked before it."""
 
     def __init__(self, launcher: Launcher, lines: DeviceLines, layout: Layout) -> None:
-        self._launcher, self._lines, self._layout = launcher, lines, layout
-        self._anchors: dict[tuple, _Anchor | None] = {}
+        self._lines = lines
+        self._anchor = lru_cache(_SURVEYS_KEPT)(partial(_surveyed, launcher, lines, layout))
 
     def of(self, state: Conditions, step: float, kernels: MatrixKernels) -> Survey | None:
         """None if only a survey of the state itself can tell. It may overwrite the kernels' arguments."""
         temperature, log_unit = state.temperature, self._lines.log_unit(state)
         number = math.floor(_PER_OCTAVE * math.log2(temperature))
         alike = state.isotopologues, state.excitation and _rounded(state.excitation), state.counts_upper
-        cold, hot = self._anchor(number, alike, kernels), self._anchor(number + 1, alike, kernels)
+        cold, hot = self._anchor(kernels, number, *alike), self._anchor(kernels, number + 1, *alike)
         if not (cold and hot and cold.temperature < hot.temperature):
             return None
         up = math.log(temperature / cold.temperature) / math.log(hot.temperature / cold.temperature)
@@ -78,40 +79,35 @@ class Forecasts:
             math.exp(log_strength),
         )
 
-    def _anchor(self, number: int, alike: tuple, kernels: MatrixKernels) -> _Anchor | None:
-        key = number, alike
-        if key not in self._anchors:
-            if len(self._anchors) >= _SURVEYS_KEPT:
-                self._anchors.clear()
-            self._anchors[key] = self._surveyed(kernels, 2.0 ** (number / _PER_OCTAVE), *alike)
-        return self._anchors[key]
 
-    def _surveyed(
-        self,
-        kernels: MatrixKernels,
-        temperature: float,
-        isotopologues: tuple[int, ...] | None,
-        excitation: Excitation | None,
-        counts_upper: bool,
-    ) -> _Anchor | None:
-        lines = self._lines
-        coldest, hottest = lines.lines.temperature_range(isotopologues)
-        first = Conditions(min(max(temperature, coldest), hottest), BAR_PER_ATM, (), isotopologues)
-        first = first._replace(excitation=excitation, counts_upper=counts_upper)
-        names = cast(tuple[str, ...], lines.columns)  # without widths of its own, a state takes any column
-        states = [
-            first._replace(broadeners=tuple((name, float(n == alone)) for n, name in enumerate(names)))
-            for alone in range(len(names))
-        ]
-        self._launcher.stage = "survey"
-        try:
-            arguments = lines.arguments(self._launcher, states, 0.0)
-        except InputError:  # the partition sums fail at a temperature that nobody asked for
-            return None
-        surveys = [survey for survey in kernels.survey(arguments, self._layout, len(states)) if survey]
-        if not surveys:
-            return None
-        return _Anchor(first.temperature, math.log(surveys[0].strength) + lines.log_unit(first), surveys)
+def _surveyed(
+    launcher: Launcher,
+    lines: DeviceLines,
+    layout: Layout,
+    kernels: MatrixKernels,
+    number: int,
+    isotopologues: tuple[int, ...] | None,
+    excitation: Excitation | None,
+    counts_upper: bool,
+) -> _Anchor | None:
+    coldest, hottest = lines.lines.temperature_range(isotopologues)
+    temperature = min(max(2.0 ** (number / _PER_OCTAVE), coldest), hottest)
+    first = Conditions(temperature, BAR_PER_ATM, (), isotopologues)
+    first = first._replace(excitation=excitation, counts_upper=counts_upper)
+    names = cast(tuple[str, ...], lines.columns)  # without widths of its own, a state takes any column
+    states = [
+        first._replace(broadeners=tuple((name, float(n == alone)) for n, name in enumerate(names)))
+        for alone in range(len(names))
+    ]
+    launcher.stage = "survey"
+    try:
+        arguments = lines.arguments(launcher, states, 0.0)
+    except InputError:  # the partition sums fail at a temperature that nobody asked for
+        return None
+    surveys = [survey for survey in kernels.survey(arguments, layout, len(states)) if survey]
+    if not surveys:
+        return None
+    return _Anchor(temperature, math.log(surveys[0].strength) + lines.log_unit(first), surveys)
 
 
 def _rounded(excitation: Excitation) -> Excitation:

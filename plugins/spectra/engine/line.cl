@@ -1,6 +1,6 @@
 // A stored line, brought to the conditions of the gas. structs.py declares what the host fills.
 // What goes beyond one state of Voigt lines in equilibrium is compiled in only by these switches:
-// TWO_TEMPERATURES, SHAPED (each line has Collisions), SPEED_DEPENDENT (all lines alike) and BATCH.
+// TWO_TEMPERATURES, SHAPED (each line has Collisions) and SPEED_DEPENDENT (all lines alike).
 
 typedef struct {
     float centre, offset;              // the position is their sum, which one float cannot hold

@@ -3,15 +3,13 @@
 // Two real rows share one complex transform. With real, even kernels they never need parting again:
 // the real part of (a + i b) * (p - i q) is a * p + b * q.
 // To save a launch, this also lists the nodes: the variances, then the widths.
-kernel void pair_rows(global const long *restrict matrix, MATRIX_PARAMETER, global float2 *restrict pairs,
+kernel void pair_rows(global const long *restrict matrix, MEMBERS, global float2 *restrict pairs,
                       global float *restrict nodes)
 {
-#ifdef BATCH
     TAKE_MEMBER;
     matrix += ROWS_BEFORE(2 * member.pairs);
     pairs += ROWS_BEFORE(member.pairs);
     nodes += NODES_BEFORE;
-#endif
     const size_t bin = get_global_id(0), pair = get_global_id(1), even = 2 * pair * m.size + bin;
     if (pair == 0 && get_group_id(0) == 0)
         for (int k = bin; k < m.gauss.nodes + m.lorentz.nodes; k += get_local_size(0))
@@ -32,18 +30,13 @@ static inline float2 finish_product(float2 sum, int frequency, int size)
     return (float2)(sum.x, -sum.y) * (gain2 * gain2 * gain2 * gain2 * gain2);
 }
 
-kernel void apply_lineshapes(global const float2 *restrict pairs, global const float *restrict nodes,
-#ifdef SPEED_DEPENDENT
-                             float speed_dependence,
-#endif
-                             MATRIX_PARAMETER, global float2 *restrict product)
+kernel void apply_lineshapes(global const float2 *restrict pairs, global const float *restrict nodes, MEMBERS,
+                             global float2 *restrict product)
 {
-#ifdef BATCH
     TAKE_MEMBER;
     pairs += ROWS_BEFORE(member.pairs);
     nodes += NODES_BEFORE;
     product += ROWS_BEFORE(1);
-#endif
     const int frequency = get_global_id(0);
     const float omega = 2.0f * M_PI_F * m.bins_per_wavenumber / m.size * abs(signed_index(frequency, m.size));
     float2 sum = 0.0f;
@@ -52,6 +45,7 @@ kernel void apply_lineshapes(global const float2 *restrict pairs, global const f
         for (int l = 0; l < m.lorentz.nodes; l++, plane++) {
             const float2 z = pairs[(size_t)(plane / 2) * m.size + frequency];
 #ifdef SPEED_DEPENDENT  // the mean of a molecule's decay over Maxwell's speeds has a closed form
+            const float speed_dependence = member.speed_dependence;
             const float decay = omega * nodes[m.gauss.nodes + l], slowed = 1.0f / (1.0f + speed_dependence * decay);
             const float shape = slowed * sqrt(slowed)
                               * exp(fmax(gauss * slowed - decay * (1.0f - 1.5f * speed_dependence), -50.0f));
@@ -64,14 +58,14 @@ kernel void apply_lineshapes(global const float2 *restrict pairs, global const f
     product[frequency] = finish_product(sum, frequency, m.size);
 }
 
-#ifndef BATCH
 // A cut profile has no closed transform, so it is sampled. Its edge is eased over a few bins, or it would ring.
-kernel void sample_cut_lineshapes(global const float *restrict nodes, Matrix m, float cut,
-                                  global float2 *restrict shapes)
+// This kernel and the next take one member only.
+kernel void sample_cut_lineshapes(global const float *restrict nodes, MEMBERS, global float2 *restrict shapes)
 {
+    TAKE_MEMBER;
     const int bin = get_global_id(0), pair = get_global_id(1);
     const float distance = abs(signed_index(bin, m.size)) / m.bins_per_wavenumber;
-    const float kept = 0.5f * erfc(0.5f * (distance - cut) * m.bins_per_wavenumber) / m.bins_per_wavenumber;
+    const float kept = 0.5f * erfc(0.5f * (distance - member.cut) * m.bins_per_wavenumber) / m.bins_per_wavenumber;
     float values[2];
     for (int part = 0; part < 2; part++) {
         const int plane = min(2 * pair + part, m.gauss.nodes * m.lorentz.nodes - 1);
@@ -82,8 +76,9 @@ kernel void sample_cut_lineshapes(global const float *restrict nodes, Matrix m, 
 }
 
 kernel void apply_cut_lineshapes(global const float2 *restrict pairs, global const float2 *restrict shapes,
-                                 Matrix m, global float2 *restrict product)
+                                 MEMBERS, global float2 *restrict product)
 {
+    TAKE_MEMBER;
     const int frequency = get_global_id(0);
     float2 sum = 0.0f;
     for (int pair = 0; 2 * pair < m.gauss.nodes * m.lorentz.nodes; pair++) {
@@ -93,18 +88,19 @@ kernel void apply_cut_lineshapes(global const float2 *restrict pairs, global con
     }
     product[frequency] = finish_product(sum, frequency, m.size);
 }
+
+#if HAS_FLOAT64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
 kernel void sample_spectrum(global const float2 *restrict splines, global const float *restrict wings,
-                            SAMPLING_PARAMETER, global float *restrict out)
+                            MEMBERS, global float *restrict out)
 {
-#ifdef BATCH
     TAKE_MEMBER;
     const Sampling s = member.sampling;
     splines += ROWS_BEFORE(1);
     wings += get_global_id(2) * member.wing_nodes;
-    out += get_global_id(2) * (s.points + ROW_SUMMARY);
-#endif
+    out += get_global_id(2) * (s.points + FINDINGS);
     const int point = get_global_id(0);
     if (point >= s.points) return;
     float value = 0.0f;
@@ -131,35 +127,51 @@ kernel void sample_spectrum(global const float2 *restrict splines, global const 
         value += (a * b * t * wings[node + 3] - t * b * c * wings[node]) * (1.0f / 6.0f)
                + (a * b * c * wings[node + 1] - a * t * c * wings[node + 2]) * 0.5f;
     }
-    out[point] = fmax(value, 0.0f);  // rounding leaves noise of either sign where there are no lines
+    out[point] = value = fmax(value, 0.0f);  // rounding leaves noise of either sign where there are no lines
+#if HAS_FLOAT64
+    if (s.factor && point >= s.padding && point < s.points - s.padding)  // only a single member has a factor
+        ((global double *)out)[(s.points + FINDINGS + 1) / 2 + point - s.padding] = as_double(s.factor) * value;
+#endif
 }
 
-#ifdef BATCH
-// After its findings, ends each member's row with what the host would otherwise search it for: the peak of its
-// whole matrix, its lowest value, and the place of its highest.
+static inline float4 wider(float4 a, float4 b) { return (float4)(fmax(a.xy, b.xy), fmin(a.zw, b.zw)); }
+
+// Completes the `Findings` at the end of each member's row with what the host would otherwise search it for.
+// A work-group takes STRETCH points. No value is negative, so their bits are in the order of integers.
 kernel __attribute__((reqd_work_group_size(ROW_GROUP, 1, 1)))
-void summarise_rows(global const float2 *restrict splines, MATRIX_PARAMETER, global float *restrict out)
+void find_extremes(global const float2 *restrict splines, MEMBERS, global float *out)
 {
     local float4 shared[ROW_GROUP];
+    local float shared_peaks[ROW_GROUP];
     TAKE_MEMBER;
-    const int item = get_local_id(0), points = member.sampling.points;
-    out += get_global_id(2) * (points + ROW_SUMMARY);
-    float4 own = (float4)(0.0f, INFINITY, 0.0f, -1.0f);  // the last is the highest value
-    for (int bin = item; bin < m.size; bin += ROW_GROUP) own.x = fmax(own.x, splines[ROWS_BEFORE(1) + bin].x);
-    for (int point = item; point < points; point += ROW_GROUP) {
+    const Sampling s = member.sampling;
+    const int item = get_local_id(0), first = get_group_id(0) * STRETCH, bins = m.size / get_num_groups(0) + 1;
+    out += get_global_id(2) * (s.points + FINDINGS);
+    float peak = 0.0f;
+    for (int bin = get_group_id(0) * bins + item; bin < min((int)(get_group_id(0) + 1) * bins, m.size); bin += ROW_GROUP)
+        peak = fmax(peak, splines[ROWS_BEFORE(1) + bin].x);
+    float4 own = (float4)(0.0f, 0.0f, INFINITY, INFINITY);  // highest and lowest, of all and of the window
+    #pragma unroll 4
+    for (int point = first + item; point < min(first + STRETCH, s.points); point += ROW_GROUP) {
         const float value = out[point];
-        own.y = fmin(own.y, value);
-        if (value > own.w) own.zw = (float2)((float)point, value);
+        const bool is_inside = point >= s.padding && point < s.points - s.padding;
+        own = wider(own, (float4)(value, is_inside ? value : 0.0f, value, is_inside ? value : INFINITY));
     }
     shared[item] = own;
+    shared_peaks[item] = peak;
     for (int stride = ROW_GROUP / 2; stride > 0; stride /= 2) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < stride) {
-            const float4 other = shared[item + stride];
-            own = (float4)(fmax(own.x, other.x), fmin(own.y, other.y), other.w > own.w ? other.zw : own.zw);
-            shared[item] = own;
+            shared[item] = own = wider(own, shared[item + stride]);
+            shared_peaks[item] = peak = fmax(peak, shared_peaks[item + stride]);
         }
     }
-    if (item == 0) vstore3((float3)(own.x * member.sampling.near_scale, own.y, own.z), 0, out + points + FINDINGS);
+    if (item == 0) {
+        global int *found = (global int *)out + s.points + 4;
+        atomic_max(found, as_int(own.x));
+        atomic_max(found + 1, as_int(own.y));
+        atomic_min(found + 2, as_int(own.z));
+        atomic_min(found + 3, as_int(own.w));
+        atomic_max(found + 4, as_int(peak * s.near_scale));
+    }
 }
-#endif

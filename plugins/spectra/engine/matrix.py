@@ -1,31 +1,42 @@
 """Synthesis through a lineshape distribution matrix (van den Bekerom and Pannier, JQSRT 261, 107476)."""
 
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+
 import numpy as np
 import pyopencl as cl
 
 from femtolab.compute import Kernel, struct_packer
 from femtolab.compute.fft import Fft
-from femtolab.plugins.spectra.engine.device_lines import LINE_OPTIONS
-from femtolab.plugins.spectra.engine.launcher import Launcher
-from femtolab.plugins.spectra.engine.layout import Grid, Layout
+from femtolab.plugins.spectra.engine.conditions import Conditions
+from femtolab.plugins.spectra.engine.device_lines import LINE_OPTIONS, DeviceLines
+from femtolab.plugins.spectra.engine.launcher import Launcher, Recording
+from femtolab.plugins.spectra.engine.layout import Layout
 from femtolab.plugins.spectra.engine.plan import MATRIX_SOURCE, KernelPlan, within_kernel_limits
 from femtolab.plugins.spectra.engine.section import Request
 from femtolab.plugins.spectra.engine.shape import Findings, Shape, Survey
-from femtolab.plugins.spectra.engine.structs import SAMPLING
-from femtolab.plugins.spectra.lines.line_shapes import LineShape
+from femtolab.plugins.spectra.engine.structs import MEMBER
 
 #: Where the list's strongest line is about 1e6. Its inverse times 2^30 must fit a float32.
 _NEGLIGIBLE_STRENGTH = 1e-26
 _SUMMARY_BYTES = 64
-GROUP = 64
-#: The numbers that follow a spectrum in its row: the findings, and in a batch three more.
-FINDINGS, ROW_SUMMARY = len(Findings._fields), len(Findings._fields) + 3
-_pack_sampling = struct_packer(SAMPLING).pack
-_ZERO = np.zeros(4, np.uint32)
+_GROUP, _STRETCH = 64, 2048
+_RECORDINGS_KEPT = 64
+#: The numbers that follow a spectrum in its row.
+FINDINGS = len(Findings._fields)
+_NO_MATRIX = (0,) * 14
+_pack_member = struct_packer(MEMBER).pack
+_pack_float64 = struct.Struct("<d").pack
+
+
+def widened_start(points: int) -> int:
+    """Where the float64 copy begins in a row of float32."""
+    return (points + FINDINGS + 1) // 2 * 2
 
 
 class MatrixKernels:
-    """The stages, in the order in which they are called. `lines` are the kernels' LINE_PARAMETERS."""
+    """Those of one list, with the state as a third axis. `columns` are the kernels' LINE_PARAMETERS."""
 
     def __init__(
         self,
@@ -38,7 +49,7 @@ class MatrixKernels:
         device.require("spectra")
         self._launcher, self._plan = launcher, plan
         self._wing_group, self._cell_rows, self._row_group = (
-            (1, 1, 1) if device.kind == "cpu" else (GROUP, 8, 256)
+            (1, 1, 1) if device.kind == "cpu" else (_GROUP, 8, 256)
         )
         if wide_atomics is None:
             wide_atomics = "cl_khr_int64_base_atomics" in device.cl.extensions
@@ -51,7 +62,8 @@ class MatrixKernels:
             "TILE_WORDS": plan.tile_words,
             "WORDS_PER_LINE": 64,
             "FINDINGS": FINDINGS,
-            "ROW_SUMMARY": ROW_SUMMARY,
+            "STRETCH": _STRETCH,
+            "HAS_FLOAT64": device.has_float64,
             "QUICK_LOG": device.is_nvidia,  # others do not say how good native_log2 is
             "WIDE_ATOMICS": wide_atomics,
             "NEGLIGIBLE_STRENGTH": f"{_NEGLIGIBLE_STRENGTH}f",
@@ -65,12 +77,13 @@ class MatrixKernels:
             name: Kernel(program.kernel(name)) for name in program.cl.kernel_names.split(";") if name
         }
         self._fft = Fft(launcher, plan.fft)
+        self._recording = lru_cache(_RECORDINGS_KEPT)(lambda *_: Recording())
 
-    def survey(self, lines: tuple[cl.Buffer, ...], layout: Layout, states: int = 1) -> list[Survey | None]:
+    def survey(self, columns: tuple[cl.Buffer, ...], layout: Layout, states: int = 1) -> list[Survey | None]:
         """The range of each state's near lines, or None if it has none. It waits for the device."""
         if layout.near_chunks.start == layout.near_chunks.stop:
             return [None] * states
-        self._survey_chunks(lines, layout, layout.near_chunks, states)
+        self._survey_chunks(columns, layout, layout.near_chunks, states)
         cells = np.empty((states, layout.cell_count, 16), np.float32)
         near = self._launcher.read(self._survey_cells(layout, states), cells)[:, layout.near_cells]
         return [
@@ -81,14 +94,14 @@ class MatrixKernels:
         ]
 
     def _survey_chunks(
-        self, lines: tuple[cl.Buffer, ...], layout: Layout, chunks: slice, states: int
+        self, columns: tuple[cl.Buffer, ...], layout: Layout, chunks: slice, states: int
     ) -> None:
         group, self._launcher.stage = self._plan.survey_group, "survey"
         self._launcher.run(
             self._kernels["survey_chunks"],
             ((chunks.stop - chunks.start) * group, 1, states),
             (group, 1, 1),
-            *lines,
+            *columns,
             layout.cells,
             layout.chunks,
             np.uint32(chunks.start),
@@ -112,37 +125,144 @@ class MatrixKernels:
         )
         return summaries
 
-    def spectrum(
+    def launch(
         self,
-        lines: tuple[cl.Buffer, ...],
+        lines: DeviceLines,
+        states: Sequence[Conditions],
+        shapes: Sequence[Shape],
         layout: Layout,
-        shape: Shape | None,
         request: Request,
-        row: np.ndarray,
+        factor: float = 0.0,
     ) -> cl.Buffer:
-        """Fill `row` with the values over the request's grid, and then the findings. Returns the splines."""
-        launcher, (conditions, grid, _, cut) = self._launcher, request
-        if shape:
-            splines = self.convolve(
-                lines, layout, shape.pack(), (shape.size, shape.pairs, 1), cut, conditions.shape
-            )
-        else:
-            self._survey_chunks(lines, layout, slice(0, layout.chunk_count), 1)
-        wings, result = self._wings(layout, grid.points, len(row), 1)
-        splines = splines if shape else wings
-        sampling = _pack_sampling(*sampling_values(shape, layout, cut is None, grid))
-        launcher.stage = "sample"
-        items = (-(-grid.points // GROUP) * GROUP,)
-        launcher.run(self._kernels["sample_spectrum"], items, (GROUP,), splines, wings, sampling, result)
-        launcher.read(result, row)
-        return splines
+        """A row for each state: its values over the request's grid, and then its findings.
 
-    def _wings(self, layout: Layout, points: int, row: int, states: int) -> tuple[cl.Buffer, cl.Buffer]:
-        """From the chunks' summaries: the wings at their nodes, and the result with only its findings."""
+        The shapes are of one size; there are none if no line is near. A `factor` is for a single state, whose
+        row it ends with the window's values times that factor, in float64.
+        """
+        launcher, (_, grid, _, cut, padding), count = self._launcher, request, len(states)
+        size, pairs = (shapes[0].size, max([shape.pairs for shape in shapes])) if shapes else (0, 0)
+        line_shape, bits = states[0].shape, int.from_bytes(_pack_float64(factor), "little")
+        alike = (
+            *(grid.step / layout.node_spacing if cut is None else -1.0, size - 1, grid.points, padding, bits),
+            *(cut or 0.0, (line_shape and line_shape.speed_dependence) or 0.0),
+            *(pairs, layout.chunk_count, layout.nodes),
+        )
+        gases = [lines.pack(state, grid.step) for state in states]
+        members = [_pack_member(*shape.values, *shape.sampling(grid), *alike) for shape in shapes]
+        members = members or [_pack_member(*_NO_MATRIX, 0, 0, 0.0, *alike)]
+
+        launcher.stage = "spread"
+        gas, member = self._stored("gas", gases), self._stored("members", members)
+        columns, values = (gas, *lines.columns_for(launcher, states)), max(size * pairs * count, 4 * _GROUP)
+        matrix = launcher.buffer("matrix", 16 * values)
+        row = widened_start(grid.points) + 2 * grid.points if factor else grid.points + FINDINGS
+        result = launcher.buffer("spectrum", 4 * count * row)
+        launcher.run(
+            self._kernels["begin"], (values // 4,), (_GROUP,), gases[0], members[0], gas, member, matrix
+        )
+        arguments = (
+            columns,
+            member,
+            matrix,
+            result,
+            layout,
+            grid.points,
+            (size, pairs, count),
+            cut is not None,
+        )
+        if self._plan.fft == "scipy":  # it works on the host, between the launches
+            self._stages(*arguments)
+        else:
+            launcher.repeat(self._recording(layout, size, pairs, count), self._stages, *arguments)
+        return result
+
+    def _stored(self, name: str, structs: list[bytes]) -> cl.Buffer:
+        """The kernel `begin` stores the first."""
+        if len(structs) == 1:
+            return self._launcher.buffer(name, len(structs[0]))
+        return self._launcher.write(name, np.frombuffer(b"".join(structs), np.uint8))
+
+    def _stages(
+        self,
+        columns: tuple[cl.Buffer, ...],
+        members: cl.Buffer,
+        matrix: cl.Buffer,
+        result: cl.Buffer,
+        layout: Layout,
+        points: int,
+        sizes: tuple[int, int, int],
+        is_cut: bool,
+    ) -> None:
+        """`sizes` count bins, pairs of rows and states. The kernels find all else of a state in buffers."""
+        launcher, kernels, (size, _, states) = self._launcher, self._kernels, sizes
+        if size:
+            self._spread(columns, members, matrix, layout, states)
+            splines = self._convolve(members, matrix, sizes, is_cut)
+        else:
+            self._survey_chunks(columns, layout, slice(0, layout.chunk_count), states)
+            splines = matrix
+        wings = self._wings(layout, points, states, result)
+        launcher.stage = "sample"
+        items, group = (-(-points // _GROUP) * _GROUP, 1, states), (_GROUP, 1, 1)
+        launcher.run(kernels["sample_spectrum"], items, group, splines, wings, members, result)
+        items, group = (-(-points // _STRETCH) * self._row_group, 1, states), (self._row_group, 1, 1)
+        launcher.run(kernels["find_extremes"], items, group, splines, members, result)
+
+    def _spread(
+        self,
+        columns: tuple[cl.Buffer, ...],
+        members: cl.Buffer,
+        matrix: cl.Buffer,
+        layout: Layout,
+        states: int,
+    ) -> None:
+        """It also summarises all chunks."""
+        chunks, spreaders = slice(0, layout.chunk_count), self._plan.spread_group
+        if spreaders == 1:
+            self._survey_chunks(columns, layout, chunks, states)
+            chunks = layout.near_chunks
+        self._launcher.stage = "spread"
+        self._launcher.run(
+            self._kernels["spread_lines"],
+            ((chunks.stop - chunks.start) * spreaders, 1, states),
+            (spreaders, 1, 1),
+            *columns,
+            layout.cells,
+            layout.chunks,
+            np.uint32(chunks.start),
+            self._chunk_summaries(layout, states),
+            members,
+            matrix,
+        )
+
+    def _convolve(
+        self, members: cl.Buffer, matrix: cl.Buffer, sizes: tuple[int, int, int], is_cut: bool
+    ) -> cl.Buffer:
+        """The near lines' periodic spectrum, as coefficients of quintic splines."""
+        launcher, kernels, (size, pair_count, states) = self._launcher, self._kernels, sizes
+        values, one_row, group = size * pair_count * states, (size, 1, states), (_GROUP, 1, 1)
+        pairs = launcher.buffer("pairs", 8 * values)
+        nodes = launcher.buffer("nodes", 4 * states * (2 * pair_count + 1))
+        launcher.stage = "transform"
+        launcher.run(kernels["pair_rows"], sizes, group, matrix, members, pairs, nodes)
+        rows, spare = self._fft(pairs, matrix, size, pair_count * states)
+
+        launcher.stage = "lineshapes"
+        if is_cut:
+            shapes = launcher.buffer("cut shapes", 8 * values)
+            launcher.run(kernels["sample_cut_lineshapes"], sizes, group, nodes, members, shapes)
+            shapes, spare = self._fft(shapes, spare, size, pair_count)
+            launcher.run(kernels["apply_cut_lineshapes"], one_row, group, rows, shapes, members, spare)
+        else:
+            launcher.run(kernels["apply_lineshapes"], one_row, group, rows, nodes, members, spare)
+        launcher.stage = "inverse"
+        return self._fft(spare, rows, size, states)[0]
+
+    def _wings(self, layout: Layout, points: int, states: int, result: cl.Buffer) -> cl.Buffer:
+        """From the chunks' summaries: the wings at their nodes, and the first findings in `result`."""
         launcher, group = self._launcher, self._wing_group
         launcher.stage = "far wings"
         wings = launcher.buffer("wings", 4 * states * layout.nodes)
-        result = launcher.buffer("spectrum", 4 * states * row)
         launcher.run(
             self._kernels["sum_wings"],
             ((layout.nodes + 1) * group, 1, states),
@@ -153,74 +273,6 @@ class MatrixKernels:
             np.float32(layout.node_spacing / layout.period),
             wings,
             np.uint32(points),
-            np.uint32(row),
             result,
         )
-        return wings, result
-
-    def convolve(
-        self,
-        lines: tuple[cl.Buffer, ...],
-        layout: Layout,
-        packed: bytes | cl.Buffer,
-        sizes: tuple[int, int, int],
-        wing_cut: float | None,
-        line_shape: LineShape | None,
-    ) -> cl.Buffer:
-        """The near lines' periodic spectrum, as coefficients of quintic splines. It summarises all chunks.
-
-        `packed` is the kernels' MATRIX_PARAMETER. `sizes` count bins, pairs of rows and states.
-        """
-        launcher, kernels, (size, pair_count, states) = self._launcher, self._kernels, sizes
-        values, one_row, group = size * pair_count * states, (size, 1, states), (GROUP, 1, 1)
-        matrix, pairs = launcher.buffer("matrix", 16 * values), launcher.buffer("pairs", 8 * values)
-        nodes = launcher.buffer("nodes", 4 * states * (2 * pair_count + 1))
-
-        chunks, spreaders = slice(0, layout.chunk_count), self._plan.spread_group
-        if spreaders == 1:
-            self._survey_chunks(lines, layout, chunks, states)
-            chunks = layout.near_chunks
-        launcher.stage = "spread"
-        launcher.note(cl.enqueue_fill_buffer(launcher.queue, matrix, _ZERO, 0, 16 * values))
-        launcher.run(
-            kernels["spread_lines"],
-            ((chunks.stop - chunks.start) * spreaders, 1, states),
-            (spreaders, 1, 1),
-            *lines,
-            layout.cells,
-            layout.chunks,
-            np.uint32(chunks.start),
-            self._chunk_summaries(layout, states),
-            packed,
-            matrix,
-        )
-        launcher.stage = "transform"
-        launcher.run(kernels["pair_rows"], sizes, group, matrix, packed, pairs, nodes)
-        rows, spare = self._fft(pairs, matrix, size, pair_count * states)
-
-        launcher.stage = "lineshapes"
-        if wing_cut is None:
-            ratio = [np.float32(line_shape.speed_dependence)] if line_shape else []
-            launcher.run(kernels["apply_lineshapes"], one_row, group, rows, nodes, *ratio, packed, spare)
-        else:
-            shapes, cut = launcher.buffer("cut shapes", 8 * values), np.float32(wing_cut)
-            launcher.run(kernels["sample_cut_lineshapes"], sizes, group, nodes, packed, cut, shapes)
-            shapes, spare = self._fft(shapes, spare, size, pair_count)
-            launcher.run(kernels["apply_cut_lineshapes"], one_row, group, rows, shapes, packed, spare)
-        launcher.stage = "inverse"
-        return self._fft(spare, rows, size, states)[0]
-
-    def height(self, shape: Shape, splines: cl.Buffer) -> float:
-        """The peak of what `convolve` gave, margins included."""
-        coefficients = self._launcher.read(splines, np.empty(shape.size, np.complex64))
-        return float(coefficients.real.max()) * shape.spline_unit
-
-
-def sampling_values(shape: Shape | None, layout: Layout, with_wings: bool, grid: Grid) -> tuple[float, ...]:
-    """Those of the kernels' `Sampling`. There is no shape if no line is near."""
-    nodes_per_point = grid.step / layout.node_spacing if with_wings else -1.0
-    if shape is None:
-        return 0, 0, 0.0, nodes_per_point, 0, grid.points
-    first = round((grid.start * shape.bins_per_wavenumber - shape.origin) * 2**40)
-    step = round(grid.step * shape.bins_per_wavenumber * 2**40)
-    return first, step, shape.spline_unit, nodes_per_point, shape.size - 1, grid.points
+        return wings

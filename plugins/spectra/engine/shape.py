@@ -5,8 +5,7 @@ import struct
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from femtolab.compute import struct_packer
-from femtolab.plugins.spectra.engine.structs import MATRIX
+from femtolab.plugins.spectra.engine.layout import Grid
 from femtolab.plugins.spectra.lines.line_shapes import LineShape
 
 _SHORTEST_ROW, _LONGEST_ROW = 1024, 2**22
@@ -14,7 +13,7 @@ _SHORTEST_ROW, _LONGEST_ROW = 1024, 2**22
 _USUAL_CELLS = 2**23
 #: The matrix counts in 60 bits, up to this many times the strength that it expects. 42 are plenty.
 _HEADROOM, _LEAST_FILLED = 2.0**8, 2.0**-18
-_pack_matrix = struct_packer(MATRIX).pack
+_FLOAT32 = struct.Struct("f")
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,17 @@ class Survey(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """What the near lines turned out to be, when they went into the matrix."""
+    """What the near lines turned out to be when they went into the matrix, and the result's extremes."""
 
     strength: float
     outer_height: float  #: a rough bound on the spectrum of those in the margins
     narrowest: float
     narrowest_unwidened: float
+    highest: float
+    highest_in_window: float
+    lowest: float
+    lowest_in_window: float
+    with_margins: float  #: the peak of the whole matrix
 
 
 def voigt_half_width(variance: float, width: float) -> float:
@@ -124,11 +128,6 @@ class Shape:
         return _LEAST_FILLED * self._capacity < found.strength < self._capacity
 
     @property
-    def spline_unit(self) -> float:
-        """The spectrum's height for a spline coefficient of one."""
-        return self._capacity * self.bins_per_wavenumber / self.size
-
-    @property
     def load(self) -> float:
         """Its size over the usual limit."""
         return max(self.size * self.planes / _USUAL_CELLS, 8 * self.size / _LONGEST_ROW)
@@ -140,9 +139,12 @@ class Shape:
         rest = self.bins_per_wavenumber, self.origin, 1 / self._capacity, *shifts, self.size
         return *self.gauss, *self.lorentz, *rest
 
-    def pack(self) -> bytes:
-        return _pack_matrix(*self.values)
+    def sampling(self, grid: Grid) -> tuple[int, int, float]:
+        """The first numbers of the kernels' `Sampling`."""
+        first = round((grid.start * self.bins_per_wavenumber - self.origin) * 2**40)
+        height = self._capacity * self.bins_per_wavenumber / self.size  # for a spline coefficient of one
+        return first, round(grid.step * self.bins_per_wavenumber * 2**40), height
 
 
 def _as_float32(value: float) -> float:
-    return struct.unpack("f", struct.pack("f", value))[0]
+    return _FLOAT32.unpack(_FLOAT32.pack(value))[0]

@@ -4,19 +4,23 @@
 #define MATRIX_UNIT 0x1p60f
 #define TILE_UNIT 0x1p30f
 
-#ifdef BATCH
 // The third axis of a launch counts the members, whose rows follow one another in every buffer.
-#define MATRIX_PARAMETER global const Member *restrict members
-#define SAMPLING_PARAMETER MATRIX_PARAMETER
+#define MEMBERS global const Member *restrict members
 #define TAKE_MEMBER                                  \
     const Member member = members[get_global_id(2)]; \
     const Matrix m = member.matrix
 #define ROWS_BEFORE(rows) (get_global_id(2) * (rows) * m.size)
 #define NODES_BEFORE (get_global_id(2) * (2 * member.pairs + 1))
-#else
-#define MATRIX_PARAMETER Matrix m
-#define SAMPLING_PARAMETER Sampling s
-#endif
+
+// Empties the matrices. It also stores the first state, which saves a single one two copies from the host.
+kernel void begin(Gas gas, Member member, global Gas *gases, global Member *members, global long2 *matrix)
+{
+    for (int turn = 0; turn < 4; turn++) matrix[turn * get_global_size(0) + get_global_id(0)] = 0;
+    if (get_global_id(0) == 0) {
+        *gases = gas;
+        *members = member;
+    }
+}
 
 #if WIDE_ATOMICS
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
@@ -197,15 +201,13 @@ static inline __attribute__((always_inline)) int sift(local int *words, int line
 // On the way it surveys them, so that each line comes from memory once.
 kernel __attribute__((reqd_work_group_size(SPREAD_GROUP, 1, 1)))
 void spread_lines(LINE_PARAMETERS, global const Cell *restrict cells, global const Chunk *restrict chunks,
-                  uint first_chunk, global Summary *restrict summaries, MATRIX_PARAMETER, global long *restrict matrix)
+                  uint first_chunk, global Summary *restrict summaries, MEMBERS, global long *restrict matrix)
 {
     local int words[TILE_WORDS > FIELDS * SPREAD_GROUP ? TILE_WORDS : FIELDS * SPREAD_GROUP];
-#ifdef BATCH
     TAKE_MEMBER;
     GO_TO_STATE(get_global_id(2));
     summaries += get_global_id(2) * member.chunks;
     matrix += ROWS_BEFORE(2 * member.pairs);
-#endif
     const int item = get_local_id(0), planes = m.gauss.nodes * m.lorentz.nodes;
     const uint number = first_chunk + get_group_id(0);
     const Chunk chunk = chunks[number];

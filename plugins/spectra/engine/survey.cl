@@ -82,10 +82,10 @@ static inline float wings_beyond(float8 m, float q, float reach)
 static inline float4 joined(float4 a, float4 b) { return (float4)(a.x + b.x, fmax(a.y, b.y), fmin(a.zw, b.zw)); }
 
 // What the matrix lacks at each node: the wings of far lines, less those of the periodic images of near ones.
-// One more work-group ends the result's row with the `Findings` of shape.py.
+// One more work-group ends the result's row with the `Findings` of shape.py, whose extremes it only resets.
 kernel __attribute__((reqd_work_group_size(WING_GROUP, 1, 1)))
 void sum_wings(global const Cell *cells, global const Summary *summaries, uint cell_count, float node_spacing,
-               global float *wings, uint points, uint row, global float *result)
+               global float *wings, uint points, global float *result)
 {
     local float4 shared[WING_GROUP];
     const uint item = get_local_id(0), nodes = get_num_groups(0) - 1, state = get_global_id(2);
@@ -118,6 +118,10 @@ void sum_wings(global const Cell *cells, global const Summary *summaries, uint c
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < stride) shared[item] = joined(shared[item], shared[item + stride]);
     }
-    if (item == 0 && is_last) vstore4(shared[0], 0, result + (size_t)state * row + points);
+    if (item == 0 && is_last) {
+        global float *found = result + (size_t)state * (points + FINDINGS) + points;
+        vstore8((float8)(shared[0], 0.0f, 0.0f, INFINITY, INFINITY), 0, found);
+        found[8] = 0.0f;
+    }
     if (item == 0 && !is_last) wings[state * nodes + get_group_id(0)] = M_1_PI_F * shared[0].x;
 }

@@ -1,12 +1,12 @@
 """The vibrational levels of a list's lines, and their populations when vibration has its own temperature."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from femtolab.errors import InputError
 from femtolab.plugins.spectra.constants import SECOND_RADIATION
+from femtolab.plugins.spectra.lines.kept import kept_with_list
 from femtolab.plugins.spectra.lines.ladders import LADDER_STEPS, co2_rotational_sum, ladders_of
 from femtolab.plugins.spectra.lines.line_list import LineList
 from femtolab.plugins.spectra.lines.quanta import Levels
@@ -93,10 +93,6 @@ def _with_plateau(logarithm: np.ndarray) -> np.ndarray:
     return np.where(v > minimum, plateau, logarithm)
 
 
-_KNOWN: WeakKeyDictionary[LineList, Vibration] = WeakKeyDictionary()
-
-
+@kept_with_list(1)
 def vibration_of(lines: LineList) -> Vibration:
-    if lines not in _KNOWN:
-        _KNOWN[lines] = Vibration(lines)
-    return _KNOWN[lines]
+    return Vibration(lines)

@@ -25,7 +25,9 @@ from tests.plugins.spectra.reference import (
 def alone(monkeypatch):
     """The requests that did not go in a batch."""
     requests, single = [], Absorber.cross_section
-    monkeypatch.setattr(Absorber, "cross_section", lambda self, r: requests.append(r) or single(self, r))
+    monkeypatch.setattr(
+        Absorber, "cross_section", lambda self, r, *a: requests.append(r) or single(self, r, *a)
+    )
     return requests
 
 

@@ -1,8 +1,12 @@
+import weakref
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from femtolab.errors import InputError
-from femtolab.plugins.spectra import Calculation, Synthesizer
+from femtolab.plugins.spectra import Calculation, Synthesizer, read_lines
 from femtolab.plugins.spectra.presets import PRESETS
 from tests.plugins.spectra.reference import (
     calculation_for,
@@ -113,6 +117,15 @@ def test_earlier_spectra_are_not_overwritten_by_later_ones(device):
     again = [synthesizer.compute(calculation).absorbance for calculation in calculations]
     del synthesizer
     np.testing.assert_array_equal([spectrum.absorbance for spectrum in kept], again)
+
+
+def test_a_list_that_is_no_longer_used_is_let_go(device):
+    hot = calculation_for(2100, 2110, 0.004, vibrational_temperature=2000)
+    own = replace(read_lines("builtin:CO"), files=(Path("co.par"),))
+    synthesizer, held = Synthesizer(device, {"a": own}), weakref.ref(own)
+    synthesizer.compute(hot)
+    del own, synthesizer
+    assert held() is None
 
 
 def test_a_changed_file_is_read_again(device, par_file):

@@ -7,7 +7,7 @@ import pytest
 
 from femtolab.compute.workloads import WrongResult, remember_plan
 from femtolab.jobs import finish
-from femtolab.plugins.spectra import Synthesizer
+from femtolab.plugins.spectra import Synthesizer, sections
 from femtolab.plugins.spectra.engine import absorber
 from femtolab.plugins.spectra.engine.conditions import Conditions
 from femtolab.plugins.spectra.engine.device_lines import DeviceLines
@@ -21,6 +21,7 @@ from tests.plugins.spectra.reference import (
     density,
     error_of,
     exact_coefficient,
+    make_lines,
     random_lines,
 )
 
@@ -66,6 +67,48 @@ def test_the_gpu_plan_passes_over_only_lines_that_are_too_weak_to_count(device, 
     assert error_of(section.values * np.float64(section.unit * 0.1 * density(calculation)), exact) < 5e-5
 
 
+def test_repeated_launches_follow_the_state_and_the_buffers(device, monkeypatch):
+    """The wide window moves every buffer, and the second gas shares them."""
+    plan = replace(default_plan(device), fft="radix16")
+    monkeypatch.setattr(sections, "best_plan", lambda *_: plan)
+    lists = {"a": random_lines(60, 1995, 2030), "b": random_lines(40, 1995, 2030, seed=1)}
+    synthesizer, stages, staged = Synthesizer(device, lists), MatrixKernels._stages, []
+    device.require("spectra")
+    monkeypatch.setattr(MatrixKernels, "_stages", lambda *given: staged.append(0) or stages(*given))
+    for number, stop in enumerate((2001, 2001, 2001, 2025, 2001, 2001, 2001)):
+        staged.clear()
+        gases = [{"lines": name, "mole_fraction": 0.1} for name in lists]
+        calculation = calculation_for(2000, stop, 0.01, temperature=900 + 3 * number).replace(gases=gases)
+        spectrum = synthesizer.compute(calculation)
+        exact = sum(exact_coefficient(each, calculation, spectrum.wavenumber) for each in lists.values())
+        assert error_of(spectrum.absorption_coefficient, exact) < 1e-3
+    assert not staged
+
+
+@pytest.mark.parametrize("stop", [2003, 2003.004])
+def test_the_device_widens_to_the_bit_as_the_host_does(stop, device, monkeypatch):
+    if not device.has_float64:
+        pytest.skip("the host widens for this device")
+    lines, calculation = random_lines(50, 1995, 2010), calculation_for(2000, stop, 0.004, path_length=0.3)
+    widened = Synthesizer(device, {"a": lines}).compute(calculation)
+    assert widened.absorption_coefficient is widened.sections[0][0].widened[1]
+    monkeypatch.setattr(absorber, "_MOST_WIDENED", 0)
+    plain = Synthesizer(device, {"a": lines}).compute(calculation)
+    np.testing.assert_array_equal(widened.absorption_coefficient, plain.absorption_coefficient)
+
+
+@pytest.mark.parametrize("row_group", ["cpu", "gpu"])
+def test_the_device_finds_the_extremes(row_group, device, monkeypatch):
+    device.require("spectra")
+    monkeypatch.setattr(device, "kind", row_group)
+    lines = make_lines([1999.8, 2003.0], intensity=[1e-19, 1e-20])
+    spectrum = Synthesizer(device, {"a": lines}).compute(calculation_for(2000, 2010, 0.002), true_wings=False)
+    (section,), window = spectrum.sections[0], spectrum.sampling.window
+    values, found = section.values, section.patches[0].found
+    assert found[4:8] == (values.max(), values[window].max(), values.min(), values[window].min())
+    assert len(set(found[4:8])) == 4 and found.with_margins == pytest.approx(found.highest, rel=0.1)
+
+
 def test_a_line_takes_31_bytes(device):
     assert DeviceLines(device, random_lines(1000, 1, 2), ("air", "self")).nbytes == 31_000
 
@@ -87,6 +130,6 @@ def test_the_workload_checks_plans_and_its_winner_is_used(device, monkeypatch):
     assert [asdict(gas.plan) for gas in synthesizer._store.absorbers.values()] == [plan]
     assert 0 < error_of(after.absorbance, before.absorbance) < 1e-5
 
-    monkeypatch.setattr(MatrixKernels, "convolve", lambda self, *_: self._launcher.buffer("pairs", 2**22))
+    monkeypatch.setattr(MatrixKernels, "_convolve", lambda self, *_: self._launcher.buffer("pairs", 2**22))
     with pytest.raises(WrongResult):
         workload.prepare(device, plan)
