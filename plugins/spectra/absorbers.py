@@ -94,13 +94,15 @@ def _judge(calculation: Calculation, table: Tabulated, low: float, high: float) 
     warning = (
         "" if table.covers(low, high) else f"{table.name} is taken as zero beyond its table. {table.note}"
     )
-    for slab, band in itertools.product(slabs_of(calculation), table.bands_in(low, high)):
+    slabs = enumerate(slabs_of(calculation), start=1)
+    for (number, slab), band in itertools.product(slabs, table.bands_in(low, high)):
         coldest, hottest = table.temperature_range(band.low, band.high)
         if not coldest <= slab.temperature <= hottest:
             ends = " to ".join(dict.fromkeys(f"{band.sets[end].temperature:g}" for end in (0, -1)))
+            what = f"layer {number}" if calculation.layers else "the gas"
             fault = (
-                f"From {band.low:g} to {band.high:g} cm⁻¹, {table.name} is tabulated for {ends} K, and the "
-                f"gas is at {slab.temperature:g} K."
+                f"From {band.low:g} to {band.high:g} cm⁻¹, {table.name} is tabulated for {ends} K, and "
+                f"{what} is at {slab.temperature:g} K."
             )
             if not calculation.nearest_temperature:
                 raise OpenQuestion(fault, "nearest_temperature", {"true": "Use the nearest temperature"})

@@ -39,7 +39,7 @@ def _warn(warnings: tuple[str, ...]) -> None:
 @commands.command()
 def calc(
     context: typer.Context,
-    lines: option.Lines,
+    lines: option.Lines = None,
     *,
     output: Annotated[Path, typer.Option("--output", "-o", help="CSV if it ends in .csv, else HDF5.")],
     start: option.Start = None,
@@ -79,7 +79,7 @@ def calc(
     from femtolab.plugins.spectra.synthesis import Synthesizer
     from femtolab.plugins.spectra.taken import listed
 
-    with Output(output, force=force, inputs=[*lines, *calculation.input_files()]) as claim:
+    with Output(output, force=force, inputs=[*(lines or ()), *calculation.input_files()]) as claim:
         synthesizer = Synthesizer(device)
         synthesizer.times_stages = True
         spectrum: Any = finish(with_progress(synthesizer.steps(calculation), "Calculating"))
@@ -96,7 +96,8 @@ def calc(
             summary |= {name: getattr(report, name) for name in ("error", "errors", "relative_error")}
         print_json(summary)
         return
-    print(f"Wrote {output}: {points:,} points from {count:,} lines, on {spectrum.device}.")
+    origin = f" from {count:,} lines" if count else ""
+    print(f"Wrote {output}: {points:,} points{origin}, on {spectrum.device}.")
     for name, note in spectrum.notes.items():
         print(f"{name}: {note}")
     if spectrum.taken:
@@ -112,7 +113,7 @@ def fit(
         Path,
         typer.Argument(help="A table, or a JCAMP-DX, OPUS or SPC file; for a series, a folder or 'PATTERN'."),
     ],
-    lines: option.Lines,
+    lines: option.Lines = None,
     *,
     vary: Annotated[str | None, typer.Option(help=_VARY_HELP)] = None,
     fix: Annotated[
@@ -182,7 +183,7 @@ def fit(
         }
     settings = FitSettings.from_dict(values)
     with ExitStack() as held:
-        inputs = [*files_of_series(measured), *lines, *calculation.input_files()]
+        inputs = [*files_of_series(measured), *(lines or ()), *calculation.input_files()]
         claim = held.enter_context(Output(output, force=force, inputs=inputs)) if output else None
         job = (fit_series if settings.series else fit_spectrum)(calculation, settings, Synthesizer(device))
         result: Any = finish(with_progress(job, "Fitting"))
@@ -248,7 +249,7 @@ def table(
     from femtolab.plugins.spectra.synthesis import Synthesizer
     from femtolab.plugins.spectra.taken import listed
 
-    with Output(output, force=force, inputs=[*lines, *calculation.input_files()]) as claim:
+    with Output(output, force=force, inputs=[*(lines or ()), *calculation.input_files()]) as claim:
         result: Any = finish(
             with_progress(Synthesizer(device).opacity_table(calculation, *axes), "Tabulating")
         )
@@ -265,7 +266,8 @@ def table(
         }
         print_json(summary | {"warnings": result.warnings, "taken": result.taken})
         return
-    sizes = "{} temperatures, {} pressures and {:,} points".format(*shape[1:])
+    counts = zip(shape[1:], ("temperature", "pressure", "point"), strict=True)
+    sizes = "{}, {} and {}".format(*(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts))
     print(f"Wrote {output}: {' and '.join(result.molecules)} at {sizes}, on {result.device}.")
     if result.taken:
         print(f"Not given, so taken: {listed(result.taken)}.")

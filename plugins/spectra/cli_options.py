@@ -24,7 +24,7 @@ def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
 
 _GAS, _SHAPE, _INSTRUMENT, _RANGE = "The gas", "Line shapes", "The instrument", "Range and accuracy"
 Lines = Annotated[
-    list[Path],
+    list[Path] | None,
     typer.Argument(
         help="A line list, .xsc or .cia file for each gas, or builtin:CO; or settings to start from: a .toml "
         "file, an export or a saved fit."
@@ -109,15 +109,17 @@ def words_in(text: str | None) -> list[str] | None:
     return text.replace(",", " ").split() if text else None
 
 
-def calculation_from(lines: list[Path], given: dict[str, Any], has_window: bool = True) -> Calculation:
+def calculation_from(lines: list[Path] | None, given: dict[str, Any], has_window: bool = True) -> Calculation:
     """`given` holds a command's options. Without a window, --from, --to and --unit mean something else."""
     from femtolab.plugins.spectra.settings import Calculation
 
     options = {name: value for name, value in given.items() if value not in (None, (), [])}
     window = {key: options[key] for key in ("start", "stop", "step", "unit") if has_window and key in options}
-    values, amounts = _stored(lines), None
+    if not (lines or "absorber" in options):
+        raise InputError("Give a line list, such as CO.par or builtin:CO, or a settings file.")
+    values, amounts = _stored(lines) if lines else None, None
     if values is None:
-        values, amounts = _of_files(lines)
+        values, amounts = _of_files(lines or [])
         if has_window and not {"start", "stop"} <= window.keys():
             raise InputError("Give the window with --from and --to.")
     elif "unit" in window:
@@ -145,18 +147,29 @@ def _stored(lines: list[Path]) -> dict[str, Any] | None:
         return read_calculation(first).model_dump(mode="json", exclude_unset=True)
     if stored_kind(first) == FIT:
         from femtolab.plugins.spectra.fitting.reading import read_fit
+        from femtolab.plugins.spectra.settings import Window
 
-        return read_fit(first).calculation.model_dump(mode="json", exclude_unset=True)
+        fit = read_fit(first)
+        values, measured = (
+            fit.calculation.model_dump(mode="json", exclude_unset=True),
+            fit.measurement.wavenumber,
+        )
+        if fit.calculation.window.to_dict() == Window().to_dict():  # a fit needs none, so none was given
+            values["window"] = {"start": float(measured[0]), "stop": float(measured[-1])}
+        return values
     return None
 
 
 def _of_files(paths: list[Path]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The settings, and those of their entries that take a mole fraction, in the order given."""
+    from femtolab.plugins.spectra.lines.built_in import is_built_in
     from femtolab.plugins.spectra.tabulated import is_tabulated, read_tabulated
 
     values: dict[str, Any] = {"gases": [], "absorbers": []}
     amounts = []
     for path in paths:
+        if not (is_built_in(path) or path.expanduser().exists()):
+            raise InputError(f"There is no file {path}.")
         is_table = is_tabulated(path)
         entry = {"file" if is_table else "lines": path}
         values["absorbers" if is_table else "gases"].append(entry)

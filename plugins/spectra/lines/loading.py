@@ -77,7 +77,7 @@ class LineFile:
 def choose_molecule(present: tuple[str, ...], wanted: str | None, holder: str) -> str:
     matches = [name for name in present if wanted is None or name.lower() == wanted.strip().lower()]
     if len(matches) != 1:
-        ending = f"not {wanted}." if wanted else "so name the molecule that is meant."
+        ending = f"not {wanted}." if wanted else "so name the molecule with --molecule (the key molecule)."
         raise InputError(f"{holder} holds {' and '.join(present)}, {ending}")
     return matches[0]
 

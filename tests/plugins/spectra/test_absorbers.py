@@ -153,6 +153,17 @@ def test_the_command_takes_tables_among_the_lists_and_a_fit_finds_the_amount(sf6
     assert "also the input" in done.stderr
 
 
+def test_the_command_takes_a_pair_with_no_line_list(femtolab, tmp_path):
+    (tmp_path / "a.cia").write_text(cia_text("CO2-CH4"))
+    window = "--from", 941, "--to", 949, "--step", 1, "--temperature", 300
+    done = femtolab(
+        "spectra", "calc", "--absorber", f"{tmp_path}/a.cia:0.9,0.1", *window, "-o", tmp_path / "a.h5"
+    )
+    assert "9 points, on" in done.stdout
+    with h5py.File(tmp_path / "a.h5") as file:
+        np.testing.assert_allclose(file["absorbance"][:], 3e-44 * 0.09 * 2.41432e19**2, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

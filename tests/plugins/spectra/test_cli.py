@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 
 from femtolab.errors import InputError
-from femtolab.plugins.spectra import read_calculation, read_lines, read_measurement
+from femtolab.jobs import finish
+from femtolab.plugins.spectra import (
+    Calculation,
+    FitSettings,
+    Measurement,
+    Synthesizer,
+    fit_spectrum,
+    read_calculation,
+    read_lines,
+    read_measurement,
+)
+from femtolab.plugins.spectra.cli_options import calculation_from
 from tests.plugins.spectra.reference import calculation_for, error_of, exact_coefficient
 
 WINDOW = "--from", 2100, "--to", 2110, "--step", 0.005, "--partial-lists"
@@ -115,3 +126,15 @@ def test_a_slit_file_without_a_unit_is_asked_about(femtolab, tmp_path):
     femtolab(*arguments, f"triangular:{0.4e7 / 632.8**2}", "-o", tmp_path / "b.csv")
     a, b = (read_measurement(tmp_path / name).values for name in ("a.csv", "b.csv"))
     np.testing.assert_allclose(a, b, rtol=3e-3)
+
+
+def test_a_saved_fit_is_calculated_over_the_measured_range(device, tmp_path):
+    synthesizer = Synthesizer(device)
+    truth = synthesizer.compute(Calculation(window={"start": 2171, "stop": 2174, "step": 0.02}))
+    measured = Measurement(truth.wavenumber, truth.absorbance)
+    finish(fit_spectrum(Calculation(), FitSettings(shift=False), synthesizer, measured)).save(
+        tmp_path / "f.h5"
+    )
+    assert calculation_from([tmp_path / "f.h5"], {}).window.wavenumbers == pytest.approx((2171, 2174))
+    with pytest.raises(InputError, match=r"no file .*g\.h5"):
+        calculation_from([tmp_path / "g.h5"], {})
