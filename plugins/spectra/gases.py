@@ -73,7 +73,7 @@ def conditions_of(calculation: Calculation, lists: Sequence[LineList]) -> list[l
             # A gas that only other layers hold need not be one that has two temperatures.
             own = gas if slab is slabs[0] else None
             excitation = _excitation(calculation, slab, own, lines) if is_present else None
-            layer.append(Conditions(slab.temperature, slab.pressure, *makeup, excitation))
+            layer.append(Conditions._make((slab.temperature, slab.pressure, *makeup, excitation, False)))
     return layers
 
 

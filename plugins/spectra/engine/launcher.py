@@ -11,12 +11,14 @@ from femtolab.plugins.spectra.engine.pinned import PinnedArrays
 
 TOO_LARGE_ADVICE = "Use fewer lines or a narrower window."
 
+_Launch = tuple[cl.Kernel, Sizes, Sizes]
+
 
 @dataclass
 class Recording:
     """Launches whose kernels hold their arguments, which makes them cheap to repeat."""
 
-    launches: list[tuple[cl.Kernel, Sizes, Sizes]] = field(default_factory=list)
+    launches: list[_Launch] = field(default_factory=list)
     allocations: int = -1  #: the launcher's count when it was made; any later one may have moved a buffer
 
 
@@ -26,7 +28,7 @@ class Launcher(WorkQueue):
         # Not from itself: a cycle would keep its buffers.
         self.results = PinnedArrays(WorkQueue(device, queue=self.queue))
         self._allocations = 0
-        self._recorded: list[tuple[cl.Kernel, Sizes, Sizes]] | None = None
+        self._recorded: list[_Launch] | None = None
 
     def allocate(self, size: int) -> cl.Buffer:
         self._allocations += 1
@@ -48,7 +50,8 @@ class Launcher(WorkQueue):
             for kernel, items, group in recording.launches:
                 enqueue(queue, kernel, items, group)
         else:
-            self._recorded = recorded = []
+            recorded: list[_Launch] = []
+            self._recorded = recorded
             try:
                 launch(*arguments)
             finally:

@@ -95,10 +95,11 @@ class LineTable(QWidget):
         ]
         self.model.show(rows, unit)
         which = f"The {len(lines)} strongest of {total:,}" if len(lines) < total else f"All {total}"
+        none = f"{total:,} lines are in view." if scene.spectrum else "There is no calculated spectrum."
         self.caption.setText(
             f"{which} lines in view, at the first layer's conditions. Double-click one to zoom to it."
             if lines
-            else f"{total:,} lines are in view." + " Zoom in to list them." * (total > 0)
+            else none + " Zoom in to list them." * (total > 0)
         )
 
     def _choose(self, index: QModelIndex) -> None:
