@@ -243,7 +243,8 @@ INLINE void build_list(const World *w, uint slot)
         const uint from = part == 0 ? slot + members : part == 1 ? end : first;
         const uint to = !HALF_LISTS || part == 2 ? slot : part == 0 ? end : first;
         if (from != to && from - to != w->count) at = list_section(w, slot, &search, slots_between(w, from, to), at);
-        if (fits(w, at)) vstore16((uint16)PAD(slot), 0, w->neighbours + at);
+        // Not the cluster's own slot, whose shares would then be written just before they are taken.
+        if (fits(w, at)) vstore16((uint16)PAD(slot - (slot > first)), 0, w->neighbours + at);
         at = (at + ACROSS - 1) / ACROSS * ACROSS;
         list->ends[part] = at - list->start;
     }
