@@ -184,7 +184,8 @@ class Laboratory:
             pressure = NIST[temperature, density][1]
             integrator = barostat(temperature=temperature, pressure=pressure, dt=NIST_DT)
             start = self.settled(liquid, NIST_POTENTIAL, integrator, 16_000)
-            samples = self.nist_samples(start, integrator, 8000)
+            # The volume swings for long, and shorter blocks would understate its error.
+            samples = self.nist_samples(start, integrator, 32_000)
             densities, isotherm = NIST_PARTICLES / samples["volume"], nist_isotherm(temperature)
             # What Monte Carlo at the mean density would find above the barostat's pressure.
             still = NIST_PARTICLES - 2 / 3 * samples["kinetic_energy"] / samples["temperature"]
