@@ -1,7 +1,7 @@
 """The shape that all analyses share: settings start an accumulator, which is fed and asked for results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
@@ -18,6 +18,7 @@ from femtolab.plugins.md.analysis.lineup import Lineup
 from femtolab.plugins.md.analysis.molecules import molecule_frame
 from femtolab.plugins.md.analysis.result import Result
 from femtolab.plugins.md.analysis.selecting import Filter
+from femtolab.plugins.md.analysis.sending import Sender
 from femtolab.plugins.md.analysis.source import Source as Source
 from femtolab.plugins.md.analysis.units import SourceUnits, UnitSystem
 from femtolab.plugins.md.model.device_frame import place_of
@@ -170,6 +171,10 @@ class Accumulator(ABC):
             frame: It comes after those that were added before.
         """
 
+    def _sender(self) -> Callable[[Frame], Frame]:
+        """What the threads that read a file can do to a frame before it is added."""
+        return lambda frame: frame
+
     def add_scalars(self, steps: Integers, times: Reals | None, values: Mapping[str, Reals]) -> None:  # noqa: B027
         """Take rows of observables, with the names that a femtolab run gives them.
 
@@ -313,6 +318,11 @@ class FrameAccumulator(Reporting[A]):
         is_repeat = step == self._last_step and bool(self._source.settings)
         return bool(self._settings._covers(step)) and not is_repeat
 
+    def _sender(self) -> Callable[[Frame], Frame]:
+        if (fields := self._settings._fields_to_read()) is None:
+            return super()._sender()
+        return Sender(self._kernels.device, ["positions", *{"images"}.intersection(fields)])
+
     def add(self, frame: Frame) -> None:
         if not self.wants(frame.step):
             return
@@ -320,7 +330,7 @@ class FrameAccumulator(Reporting[A]):
         last = self._last_frame
         if last is not None and frame.step == last.step and np.array_equal(frame.positions, last.positions):
             return
-        if place_of(frame, "positions") is None:  # a run's are fractions of its box
+        if place_of(frame, "positions") is None:  # a run's are fractions of its box, and a sender has looked
             check_finite(frame.positions, "positions", frame)
         # The first frame belongs with what follows it.
         if self._source.conditions.is_minimised(frame.step + (not self._frames)):

@@ -164,7 +164,8 @@ class _Feed:
         steps, accumulator, began = self._trajectory.steps, self._accumulator, time.monotonic()
         due = range(self._next_frame, len(steps), self._every)
         wanted = (index for index in due if accumulator.wants(int(steps[index])))
-        with closing(read_ahead(self._trajectory, wanted, self._analysis._fields_to_read())) as frames:
+        fields = self._analysis._fields_to_read()
+        with closing(read_ahead(self._trajectory, wanted, fields, accumulator._sender())) as frames:
             for done, (index, frame) in enumerate(frames, 1):
                 self._next_frame = index + self._every
                 accumulator.add(frame)

@@ -17,7 +17,7 @@ from femtolab.plugins.md.model.device_frame import place_of
 from femtolab.plugins.md.model.frame import Frame, Reals
 
 _SOURCES = ("vectors", "tally", "cells", "rdf", "waves", "correlation", "unwrapping", "profile", "chains")
-_KINDS = (np.float32, np.float64, np.int32)  # as in vectors.cl
+KINDS = (np.float32, np.float64, np.int32)  # as in vectors.cl
 _LOCAL_SLOTS = 8192  # as in tally.cl
 
 
@@ -35,7 +35,7 @@ class Vectors:
     @property
     def arguments(self) -> tuple[cl.Buffer | None, NDArray[np.int64]]:
         """Those that vectors.cl calls VECTORS."""
-        return self.buffer, np.array([self.start // 4, self.columns, _KINDS.index(self.dtype), 0], np.int64)
+        return self.buffer, np.array([self.start // 4, self.columns, KINDS.index(self.dtype), 0], np.int64)
 
 
 class Kernels(WorkQueue):
@@ -86,7 +86,7 @@ class Kernels(WorkQueue):
         """An array of (N, D) or (N,), in the buffer of this name. None reads as zeros."""
         if values is None:
             return Vectors(None, 0, np.dtype(np.float32), 0, 0)
-        dtype = values.dtype if values.dtype in _KINDS else np.dtype(np.float64)
+        dtype = values.dtype if values.dtype in KINDS else np.dtype(np.float64)
         columns = values.shape[1] if values.ndim > 1 else 1
         return Vectors(self.upload(name, values, dtype), 0, dtype, len(values), columns)
 

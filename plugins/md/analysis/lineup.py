@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from femtolab.plugins.md.analysis.geometry import Species
 from femtolab.plugins.md.analysis.kernels import Kernels
+from femtolab.plugins.md.model.device_frame import SentFrame
 from femtolab.plugins.md.model.frame import Frame, Integers, Reals
 
 _RUN = 1024
@@ -18,6 +19,7 @@ class Lineup:
 
     def __init__(self, kernels: Kernels, frame: Frame, known: Species | None) -> None:
         self._kernels, self._given, self._names = kernels, frame.types.copy(), frame.type_names
+        self._shared = frame.types
         self.species = copy(known) if known else Species(frame)
         self.species.admit(frame)
         types = self.species.of(frame)
@@ -28,7 +30,8 @@ class Lineup:
         self.runs = int(self.type_starts[-1])
 
     def fits(self, frame: Frame) -> bool:
-        return frame.type_names == self._names and np.array_equal(frame.types, self._given)
+        is_known = isinstance(frame, SentFrame) and frame.types is self._shared  # no script can change those
+        return frame.type_names == self._names and (is_known or np.array_equal(frame.types, self._given))
 
     @cached_property
     def order(self) -> Integers:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -160,6 +162,14 @@ def _first_peak(q: Reals, s: Reals, centroids: Reals, least: float) -> tuple[flo
     return float(np.average(centroids, weights=weights) if weights.any() else q[top]), float(s[top])
 
 
+def _peaks_in(reach: Reals, frame: Frame) -> Integers:
+    fractions = fractions_of(frame.positions, box_of(frame, "S(q)"))
+    kinds = np.flatnonzero(np.bincount(frame.types))
+    # A type's own lattice may have peaks that cancel in the whole.
+    parts = [fractions[frame.types == kind] for kind in kinds if 1 < len(kinds) <= _TYPES_SEARCHED]
+    return np.vstack([bragg_peaks(part, reach) for part in (fractions, *parts)])
+
+
 class _Waves(FrameAccumulator[StructureFactor]):
     """A bin's mean is that of all its wavevectors: Bragg peaks count once, and a sample for the rest."""
 
@@ -195,14 +205,11 @@ class _Waves(FrameAccumulator[StructureFactor]):
 
     def _search(self, frames: Sequence[Frame]) -> None:
         """Add these frames' Bragg peaks to the wavevectors."""
-        box, bins, found = self._first_box, self._settings.bins, [self._peaks]
-        for frame in frames if self._counts.sum() > len(self._sample) else ():
-            fractions = fractions_of(frame.positions, box_of(frame, "S(q)"))
-            kinds = np.flatnonzero(np.bincount(frame.types))
-            # A type's own lattice may have peaks that cancel in the whole.
-            parts = [fractions[frame.types == kind] for kind in kinds if 1 < len(kinds) <= _TYPES_SEARCHED]
-            found += [bragg_peaks(part, _reach(box, self._range)) for part in (fractions, *parts)]
-        peaks = np.vstack(found)
+        box, bins = self._first_box, self._settings.bins
+        searched = frames if self._counts.sum() > len(self._sample) else ()
+        with ThreadPoolExecutor(len(frames), "peaks") as threads:
+            found = threads.map(partial(_peaks_in, _reach(box, self._range)), searched)
+            peaks = np.vstack([self._peaks, *found])
         peaks = peaks[peaks.any(axis=1) & ~peaks[:, ~np.array(box.periodic)].any(axis=1)]
         peaks = peaks[wavenumbers_of(peaks, box) < self._range]
         self._peaks = np.unique(peaks * np.sign(_leading(peaks))[:, None], axis=0)[: _MOST_VECTORS // 16]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from functools import cached_property
 from itertools import accumulate
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -129,8 +130,21 @@ class DeviceFrame(Frame):
         return Frame, tuple(getattr(self, field.name) for field in fields(self))
 
 
+class SentFrame(Frame):
+    """A file's frame, of which a device has copies. One that `dataclasses.replace` makes has none."""
+
+    places: Mapping[str, Place] = MappingProxyType({})
+
+    @classmethod
+    def of(cls, frame: Frame, places: Mapping[str, Place]) -> "SentFrame":
+        vars(sent := cls.__new__(cls)).update(vars(frame), places=places)
+        return sent
+
+
 def place_of(frame: Frame, field: str) -> Place | None:
     """Where a device has this field of the frame, if one does."""
+    if isinstance(frame, SentFrame):
+        return frame.places.get(field)
     return (
         frame._batch.place(field, frame._index) if isinstance(frame, DeviceFrame) and frame._batch else None
     )

@@ -1,7 +1,7 @@
 """Reading the next frames while the present one is being worked on."""
 
 from collections import deque
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
@@ -15,12 +15,20 @@ _MOST_PARTICLES = 2**23
 
 
 def read_ahead(
-    trajectory: Trajectory, indices: Iterable[int], fields: Collection[str] | None
+    trajectory: Trajectory,
+    indices: Iterable[int],
+    fields: Collection[str] | None,
+    prepare: Callable[[Frame], Frame] = lambda frame: frame,
 ) -> Generator[tuple[int, Frame], None, None]:
     """Each index with its frame. One that cannot be read raises its error only when its turn comes.
 
-    Of the images, velocities, forces and extras, those that are not among `fields` may be left out.
+    Of the images, velocities, forces and extras, those that are not among `fields` may be left out. A frame
+    that is read on another thread goes through `prepare` there.
     """
+
+    def read(index: int) -> Frame:
+        return prepare(trajectory._frame_with(index, fields))
+
     indices, ahead = iter(indices), 0
     for index in indices:
         frame = trajectory._frame_with(index, fields)
@@ -37,7 +45,7 @@ def read_ahead(
     try:
         while True:
             for index in islice(indices, ahead + 1 - len(coming)):
-                coming.append((index, threads.submit(trajectory._frame_with, index, fields)))
+                coming.append((index, threads.submit(read, index)))
             if not coming:
                 return
             index, reading = coming.popleft()

@@ -10,6 +10,7 @@ import pytest
 from femtolab.errors import InputError
 from femtolab.plugins import md
 from femtolab.plugins.md.analysis import Currents, Msd, Profile, Rdf, StructureFactor, Vacf, analyze
+from femtolab.plugins.md.analysis.kernels import Kernels
 from femtolab.plugins.md.model.device_frame import place_of
 from femtolab.plugins.md.model.frame import Box, Frame
 from femtolab.plugins.md.trajectory import read_ahead
@@ -109,6 +110,20 @@ def test_frames_that_are_read_ahead_come_whole_and_in_order(device, recorded):
     assert [next(job).progress.done for _ in range(3)] == [1, 2, 3] and readers()
     job.close()
     assert not readers()
+
+
+def test_the_readers_send_frames_to_the_device_unless_they_are_not_finite(device, recorded, monkeypatch):
+    path, frames = recorded
+    sent, send = [], Kernels.sent
+    monkeypatch.setattr(Kernels, "sent", lambda own, *given: sent.append(given[0]) or send(own, *given))
+    assert analysed(path, "msd", device).samples == 12 and sent == ["positions", "images"]  # the first's
+
+    frames[7].positions[3, 1] = np.inf
+    with TrajectoryWriter.create(path, frames[0], Layout(("image",), np.float64, centred=False)) as writer:
+        writer.append(frames)
+        writer.commit(1)
+    with pytest.raises(InputError, match="step 7 has positions that are not finite"):
+        analysed(path, "msd", device)
 
 
 def test_damage_is_named_at_its_frame_by_the_analyses_that_read_it(device, recorded):
