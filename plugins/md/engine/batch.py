@@ -277,6 +277,7 @@ class Batch:
         if frame_bytes:
             where = len(agenda.frames), needs.frame_bytes, needs.sections, self.download_queue
             frames = DeviceFrames(self._borrow(len(seats) * frame_bytes), *where)
+            frames = frames.fetched_with_others(len(seats)) if len(seats) > 1 else frames
 
         # A look at the present step is too short to gain from more groups.
         groups = groups_for(self.plan, self.device, needs.numbers["count"], len(seats))

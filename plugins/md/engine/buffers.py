@@ -1,9 +1,9 @@
 """The step kernel's device memory."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple, Protocol, cast
 
@@ -26,6 +26,7 @@ from femtolab.plugins.md.model.schedules import SCHEDULE_SIZE
 _FRAME_BYTES_PER_BURST = 32 * 2**20
 _LARGEST_PACK = 64 * 2**20  # beyond it, a step takes far longer than a launch
 _LARGEST_PITCH = 2**20  # of the frames that are fetched as a rectangle, in one call
+_LARGEST_SHARE = 2**18  # of the frames that one replica has in a launch, if all are fetched at once
 _SIDED = ("positions", "velocities", "tags")
 
 
@@ -83,8 +84,20 @@ class DeviceFrames:
     sections: Mapping[str, tuple[int, tuple[int, ...], np.dtype]]  #: offset, shape and type
     queue: cl.CommandQueue
     start: int = 0  #: of the first frame in the buffer
+    #: Gives an element of all frames in the buffer, if these are better fetched along with the others.
+    among_all: Callable[[str], NDArray] | None = None
+
+    def fetched_with_others(self, replicas: int) -> "DeviceFrames":
+        """For the first replica's of a launch. A small copy takes as long as one for all."""
+        if self.count * self.frame_bytes > _LARGEST_SHARE:
+            return self
+        whole = replace(self, count=replicas * self.count)
+        return replace(self, among_all=cache(lambda name: whole.download([name])[name]))
 
     def download(self, elements: Collection[str]) -> dict[str, NDArray]:
+        if self.among_all:
+            first = self.start // self.frame_bytes
+            return {name: self.among_all(name)[first : first + self.count].copy() for name in elements}
         arrays, copies = {}, []
         for name in elements:
             offset, shape, dtype = self.sections[name]

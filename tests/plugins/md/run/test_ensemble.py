@@ -5,7 +5,7 @@ import pytest
 
 from femtolab.errors import InputError
 from femtolab.plugins import md
-from femtolab.plugins.md.engine import batch
+from femtolab.plugins.md.engine import batch, buffers
 from femtolab.plugins.md.engine.control import Phase
 from tests.plugins.md.engine.support import assert_exact_forces, jittered, liquid, same_bits, symmetric
 
@@ -280,3 +280,17 @@ def test_seeds_that_change_nothing_do_not_pass_for_independent_replicas(device):
         add(ensemble, start=start, seed=seed, stages=stages)
     add(ensemble, 2.0, start=start, seed=3)
     assert len({summary.means["pressure"] for summary in ensemble.run()}) == 3
+
+
+def test_frames_that_are_fetched_together_are_each_replicas_own(device, monkeypatch):
+    def positions():
+        ensemble, save = md.Ensemble(device), md.Save(schedule="logarithmic")
+        for temperature in (1.0, 2.0, 3.0):
+            add(ensemble, temperature, md.Run(timeblocks=1, steps_per_timeblock=16), save=save)
+        bursts = list(ensemble.run_bursts())
+        return [[frame.positions for burst in bursts for frame in burst.frames(k)] for k in (2, 0, 1)]
+
+    together = positions()
+    monkeypatch.setattr(buffers, "_LARGEST_SHARE", 0)
+    assert len(together[0]) == 5
+    np.testing.assert_array_equal(together, positions())
