@@ -159,8 +159,9 @@ class _Followed:
     def path(self) -> Path:
         if self._descriptor is not None:
             with suppress(OSError):
-                if (now := Path(f"/proc/self/fd/{self._descriptor}").readlink()).is_dir():
-                    self._path = now
+                now = os.readlink(f"/proc/self/fd/{self._descriptor}")  # noqa: PTH115
+                if now != str(self._path) and os.path.isdir(now):  # noqa: PTH112
+                    self._path = Path(now)
         return self._path
 
     def _close(self, descriptor: int) -> None:

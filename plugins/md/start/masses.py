@@ -20,7 +20,7 @@ def complete_masses(
     known, names = particles.provenance, particles.type_names
     if known.weighed is None:
         return {}
-    missing = [names[index] for index in np.unique(particles.types[particles.masses == 1])]
+    missing = [names[index] for index in np.flatnonzero(np.bincount(particles.types[particles.masses == 1]))]
     missing = [name for name in missing if not _is_weighed(particles, name)]
     slabs = [name for name in names if known.parents.get(name) and name not in known.weighed]
     own, of_elements, fallback = dict(of_potentials), {}, known.default_mass or 1.0

@@ -10,11 +10,10 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from femtolab.arguments import checked
 from femtolab.compute import Device, find_device
-from femtolab.compute.cluster import Cluster, ClusterError, JobLost, Seat
 from femtolab.errors import InputError
 from femtolab.jobs import Progress, finish
 from femtolab.plugins.md.run.protocol import Protocol
@@ -24,11 +23,13 @@ from femtolab.plugins.md.sweep.batching import Batcher
 from femtolab.plugins.md.sweep.folder import KEY_LENGTH, Folder
 from femtolab.plugins.md.sweep.ladders import check_exchanges, temperature_axis
 from femtolab.plugins.md.sweep.point import Task, failed, run_points
-from femtolab.plugins.md.sweep.remote import run_at_seat
 from femtolab.plugins.md.sweep.results import Point, SweepResults
 from femtolab.plugins.md.sweep.settings import SweepSettings, Values, label_of
 from femtolab.plugins.md.sweep.tempering import Rung
 from femtolab.settings import Settings, with_paths_moved
+
+if TYPE_CHECKING:  # a sweep on this machine starts sooner without them
+    from femtolab.compute.cluster import Cluster, Seat
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +83,8 @@ def sweep_points(
         if scheduler is None:
             points = sweep.run_here(find_device(device))
         else:
+            from femtolab.compute.cluster import Cluster
+
             points = sweep.run_on(stack.enter_context(Cluster(scheduler, device)))
         if folder:
             stack.enter_context(folder.claimed(sweep.input_files))
@@ -171,14 +174,18 @@ class _Sweep:
         except InputError as error:
             raise InputError(f"At {label_of(values)}: {error}") from None
         task = Task(run, protocol.stage_of(block).step_at(block) + 1, None, protocol.last_step, rung=rung)
-        for file in set(run.input_files()) - self._digests.keys():
+        files = set(run.input_files())
+        for file in files - self._digests.keys():
             digest = hashlib.sha256()
             with file.open("rb") as content:
                 while chunk := content.read(_DIGEST_BYTES):
                     digest.update(chunk)
                     yield len(self.tasks)
             self._digests[file] = Path(digest.hexdigest())
-        identity = with_paths_moved(settings.identity_at(values), self._digests.__getitem__)
+        is_plain = not files and settings.version > 1
+        identity = (
+            run if is_plain else with_paths_moved(settings.identity_at(values), self._digests.__getitem__)
+        )
         return task, _key_of(identity, task.first_step, settings.version, rung)
 
     def recall(self, folder: Folder) -> Iterator[int]:
@@ -228,7 +235,9 @@ class _Sweep:
                         self._take(batch[place], point)
                     yield
 
-    def run_on(self, cluster: Cluster) -> Generator[None, None, None]:
+    def run_on(self, cluster: "Cluster") -> Generator[None, None, None]:
+        from femtolab.compute.cluster import ClusterError, JobLost
+
         batcher, running = self._batcher(), dict[Future[Sequence[Point]], list[int]]()
         while batcher or running:
             while batcher and len(running) < cluster.width:
@@ -255,9 +264,11 @@ class _Sweep:
             yield
 
     def _run_at_seat(
-        self, batcher: Batcher, batch: list[int], takers: Callable[[], int], seat: Seat
+        self, batcher: Batcher, batch: list[int], takers: Callable[[], int], seat: "Seat"
     ) -> Sequence[Point]:
         """On a thread of the cluster, which alone writes the batch's points until they end."""
+        from femtolab.plugins.md.sweep.remote import run_at_seat
+
         if not batch:
             batch += batcher.take(seat.device.compute_units, seat.device.kind != "cpu", takers())
         points: Sequence[Point] = [self._begin(index, seat.label) for index in batch]
@@ -313,7 +324,7 @@ def _with_values_of(names: Sequence[str], point: Point, run: RunSettings | None)
     return point if len(values) == len(point.values) else replace(point, values=values)
 
 
-def _takers(cluster: Cluster, running: Mapping[Any, Sequence[int]]) -> int:
+def _takers(cluster: "Cluster", running: Mapping[Any, Sequence[int]]) -> int:
     """The workers that have no batch yet, among which the points that are left are shared."""
     return max(1, cluster.workers - sum(map(bool, list(running.values()))))
 

@@ -84,7 +84,7 @@ class _PointRun:
     def start_means(self) -> None:
         source = Source(settings=self._task.run.to_dict() | self.simulation.settings)
         self._averages = self._thermo.start(self.simulation.device, source)
-        frame = self.simulation.snapshot()
+        frame = self.simulation._live.setup.particles.to_frame()  # for their number; a snapshot is dearer
         self._averages.add(frame)
         self._particles = len(frame)
 

@@ -54,8 +54,12 @@ class _Kinds(BaseModel, strict=True):
 
 def write_record(path: Path, content: dict[str, Any], inputs: Iterable[Path] = ()) -> None:
     record = json.loads(json.dumps({"format": FORMAT, "version": VERSION} | content, allow_nan=False))
+    # A line for each key. With `indent`, json takes ten times as long.
+    lines = (
+        json.dumps({key: value})[1:-1] for key, value in (record | {"sha256": _checksum(record)}).items()
+    )
     with replacing(path, inputs=inputs) as draft:
-        draft.write_text(json.dumps(record | {"sha256": _checksum(record)}, indent=1), encoding="utf-8")
+        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 def read_record(path: Path) -> dict[str, Any]:
