@@ -14,6 +14,7 @@ OCTET = 8
 LARGEST_PAGE = 4096  #: particles, since a list's entries have 16 bits and count in sixteens
 _WIDEST_HALO = 1.55  # over that of a cube, for a brick at the end of a column
 _LEAST_PER_UNIT = 700  # particles, from which bricks win
+_SPARE_ROWS = 8  # since a group asks for octets before it knows where its halo ends
 _FEWEST_NEIGHBOURS = 60
 _LARGEST_CUBE = 2750  # the halo of a cubic brick, up to which the widest still fit
 
@@ -63,7 +64,7 @@ def bricks_win(device: Device, system: System, real: np.dtype, reach: float, nei
 
 def list_rows(count: int, share: int, groups: int, group_size: int, lanes: int) -> int:
     """Each holds the lists of a warp, or the halo of a brick."""
-    return count // (32 // lanes) + 1 + groups * math.ceil(share / (group_size // lanes))
+    return _SPARE_ROWS + count // (32 // lanes) + 1 + groups * math.ceil(share / (group_size // lanes))
 
 
 def _read_at_neighbours(piece: Piece) -> list[str]:

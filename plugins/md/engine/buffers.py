@@ -150,7 +150,7 @@ class Allotment:
             "tags": 2 * self.stride * 16,
             "properties": max(2 * len(layout.properties) * self.stride, 1) * real.itemsize,
             "forces": (count if plan.shape == "gpu" else (1 + share_quads) * self.stride) * vector,
-            "listed_at": count * vector,
+            "listed_at": self.stride * vector,
             "slot_of": 4 * count,
             "neighbours": 4 * self.lists * capacity,
             "list_lengths": (4 if plan.shape == "gpu" else 24) * self.lists,

@@ -46,6 +46,15 @@ class Duty(IntFlag):
     NEXT_BLOCK = 16 * 2**MAX_PERIODIC_PIECES  #: with STOP and ROW, begin another block at this step
 
 
+class Stale(IntEnum):
+    """Why the lists must be rebuilt before the next forces."""
+
+    NOT = 0
+    AFRESH = 1  #: nothing is known of how the particles came to their places
+    OUTRUN = 2  #: by the last move
+    SORTED = 3  #: the places to list are chosen, and the lists are still to be made
+
+
 class Signal(IntEnum):
     """Places in the buffer of atomic words, each on a cache line of its own."""
 
@@ -93,7 +102,7 @@ def control_dtype(
 def declarations(control: np.dtype) -> str:
     """The record and the constants, as OpenCL."""
     lines = [f"#define MAX_GROUPS {MAX_GROUPS}", f"#define BOX_SIZE {BOX_SIZE}"]
-    for kind in (Phase, Duty, Signal):
+    for kind in (Phase, Duty, Signal, Stale):
         members = kind.__members__.items()
         lines += [f"#define {kind.__name__.upper()}_{name} {int(value)}u" for name, value in members]
     return "\n".join([*lines, declare_structs(Control=control)])

@@ -153,7 +153,7 @@ def kernel_source(layout: Layout, control_declarations: str, shape: str, seating
             for_each("ARGUMENT", arguments),
             for_each("PACKED", packed),
             for_each("UNPACKED", (name for name in arguments if name not in packed)),
-            _kernel_files("world", "collectives", "grid_barrier", "cells", "schedules", "piece_api"),
+            _kernel_files("world", "collectives", "grid_barrier", "leads", "cells", "schedules", "piece_api"),
             _kernel_files("random") if any(piece.uses_random for piece in layout.pieces) else "",
             _kernel_files("partners") if layout.system.walks_lists else "",
             _kernel_files("deformation") if any(p.deforms or p.can_rest for p in layout.pieces) else "",

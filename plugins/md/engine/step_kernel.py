@@ -12,7 +12,7 @@ from femtolab.compute import Device, Program
 from femtolab.errors import DeviceError
 from femtolab.plugins.md.engine.agenda import Agenda
 from femtolab.plugins.md.engine.buffers import Buffers, Checkpoint, DeviceFrames
-from femtolab.plugins.md.engine.control import Phase, Signal, control_dtype, declarations
+from femtolab.plugins.md.engine.control import Phase, Signal, Stale, control_dtype, declarations
 from femtolab.plugins.md.engine.layout import TIMETABLE_STEPS, Layout
 from femtolab.plugins.md.engine.plan import ResolvedPlan, has_inline_ptx, lingers, register_limit, table_size
 from femtolab.plugins.md.engine.replica_plan import portion_of
@@ -158,7 +158,7 @@ class SystemKernel(ABC):
     def begin_block(self, stage_first: int, dt: float, stage_duration: float, lag: float) -> None:
         """A block starts from a fresh sort and fresh lists, so that its bits depend on no history."""
         self.control["block_start"] = step = self.step
-        self.control["lists_stale"] = 1
+        self.control["lists_stale"] = int(Stale.AFRESH)
         self._timing = stage_first, dt, stage_duration, lag
         for at, schedule in self.layout.followed.items():
             self.control["values"][at + 1 : at + SCHEDULE_SIZE] = self._coefficients(schedule, step)

@@ -18,6 +18,7 @@ INLINE void local_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 // The sort's links are free until the next rebuild, and hold the order and its inverse.
 INLINE global uint *octet_order(const World *w) { return (global uint *)w->links; }
 INLINE uint slot_at_rank(const World *w, uint rank) { return 8 * octet_order(w)[rank / 8] + rank % 8; }
+INLINE uint own_slot(const World *w, uint rank) { return 8 * w->ahead->own_octet + rank % 8; }  // of this turn
 INLINE uint rank_of_slot(const World *w, uint slot) { return 8 * octet_order(w)[w->count + slot / 8] + slot % 8; }
 
 // An octet counts to the cell of its first slot. The last one, if it is not full, counts to none and stays last.
@@ -31,7 +32,7 @@ INLINE float brick_edge(const World *w)
     uint others = 0, covered = 0;
 #pragma unroll
     for (int k = 0; k < 8; k++) {
-        const int cell = cell_of(c, positions(w)[mul_hi(w->count, 0x9e3779b9u * (k + 1))]), x = cell % cells;
+        const int cell = cell_of(c, listed_places(w)[mul_hi(w->count, 0x9e3779b9u * (k + 1))]), x = cell % cells;
         const int low = cell - min(x, reach), high = cell + min(cells - x, reach + 1);
         others += w->cell_starts[high] - w->cell_starts[low] - 1;
         covered += high - low;
@@ -59,7 +60,7 @@ INLINE void lay_phase(const World *w)
     const uint along = c->cells[0], across = c->cells[1];
     const float edge = brick_edge(w);
     for (uint slot = first_slot(w) + 8 * member(); slot < end_slot(w); slot += 8 * GROUP_SIZE) {
-        const uint octet = slot / 8, cell = cell_of(c, positions(w)[slot]), own_row = cell / along;
+        const uint octet = slot / 8, cell = cell_of(c, listed_places(w)[slot]), own_row = cell / along;
         const Column y = column_around(own_row % across, across, (float)c->list_box[1] / edge);
         const Column z = column_around(own_row / across, c->cells[2], (float)c->list_box[2] / edge);
         uint before_column = 0, column_size = 0, in_column = octet - octets_before(w, cell);
@@ -121,7 +122,7 @@ INLINE bool octets_in(const Run *run, int part, uint2 *octets)
 // Where it lies in two rows or across a vacuum, each particle has its own. Gives the number that share.
 INLINE uint search_for_halo(const World *w, uint slot, Search *search)
 {
-    global const fixed4 *octet = positions(w) + slot / 8 * 8;
+    global const fixed4 *octet = listed_places(w) + slot / 8 * 8;
     const fixed4 at = octet[slot % 8];
     const real range = w->control->list_range;
     offset4 low = 0, high = 0;
@@ -228,7 +229,7 @@ INLINE void find_halo(const World *w, uint slot, fixed4 one, global Halo *halo)
         }
         local_barrier();
         mark_near(w, slot, marks, first, first + 32 * words);
-        const fixed4 at = positions(w)[slot];
+        const fixed4 at = listed_places(w)[slot];
         // The last particle of an octet is the one that may lie in the next row.
         if (DROPS_BITS && member() % (8 * LANES) == 7 * LANES) widen_bounds(marks, at - one);
         local_barrier();

@@ -41,9 +41,10 @@ INLINE uint exchange(global uint *head, uint slot)
     return expected;
 }
 
-// Chains each particle into its cell.
+// Chains each particle into the cell of the place at which it will be listed.
 INLINE void bin_phase(const World *w)
 {
+    const real lead = hops_to_lead(w);
     for (uint slot = first_slot(w) + member(); slot < end_slot(w); slot += GROUP_SIZE) {
         fixed4 at = positions(w)[slot];
 #if HAS_Z_TILTS
@@ -66,6 +67,7 @@ INLINE void bin_phase(const World *w)
             global int4 *tag = tags(w) + slot;
             (*tag).x += flip * (*tag).y + (int)rint(before.x + flip * before.y - to_fractions(at).x);
         }
+        unsorted_places(w)[slot] = at = place_to_list(w, slot, at, lead);
         global uint *cell = w->cell_chains + 2 * cell_of(w->control, at);  // the chain's head and length
         w->links[slot] = (uint2)(exchange(cell, slot), tags(w)[slot].w);
         atomic_inc(cell + 1);
@@ -112,10 +114,10 @@ INLINE void sort_phase(const World *w)
     if (w->group == 0 && member() == 0) w->cell_starts[total] = w->count;
 
     for (uint slot = first_slot(w) + member(); slot < end_slot(w); slot += GROUP_SIZE) {
-        const fixed4 at = positions(w)[slot];
+        const fixed4 at = positions(w)[slot], listed_at = unsorted_places(w)[slot];
         const real4 velocity = velocities(w)[slot];
         const int4 tag = tags(w)[slot];
-        const uint cell = cell_of(c, at);
+        const uint cell = cell_of(c, listed_at);
         const uint2 chain = vload2(cell, w->cell_chains);
         uint target = before_group[cell / share] + chain.y;
         for (uint other = chain.x; other != NO_SLOT;) {
@@ -124,6 +126,7 @@ INLINE void sort_phase(const World *w)
             other = link.x;
         }
         positions_on(w, c->position_side ^ 1)[target] = at;
+        w->listed_at[target] = listed_at;
         w->velocities[(c->side ^ 1) * w->stride + target] = velocity;
         w->tags[(c->side ^ 1) * w->stride + target] = tag;
         for (uint k = 0; k < PROPERTY_COUNT; k++) property_on(w, c->side ^ 1, k)[target] = property(w, k)[slot];

@@ -1,4 +1,4 @@
-// A halo in local memory. One that is too large for it is dealt out into pages, which are loaded in turn.
+// A halo in local memory. One that is too large for it is cut into pages, which are loaded in turn.
 // An entry is 16 times a place's index in its page.
 
 #define PAGE_OCTETS (HALO_SIZE / 8)
@@ -14,8 +14,22 @@ typedef struct {
 #define BRICK_REALS LARGER(LARGER(sizeof(Page), sizeof(Marks)) / sizeof(real), LOCAL_REALS)
 
 INLINE local Page *page_of(const World *w) { return (local Page *)w->counting; }
-INLINE uint page_count(global const Halo *halo) { return (halo->octet_count + PAGE_OCTETS - 2) / (PAGE_OCTETS - 1); }
-INLINE uint slot_listed(const World *w, uint entry) { return 8 * page_of(w)->octets[entry / 128] + entry / 16 % 8; }
+INLINE bool has_page(const Halo *halo, uint page) { return page * (PAGE_OCTETS - 1) < halo->octet_count; }
+INLINE uint count_on_page(const Halo *halo, uint page) { return min(halo->octet_count - page * (PAGE_OCTETS - 1), PAGE_OCTETS - 1u); }
+INLINE global const uint *octets_on_page(global const Halo *stored, uint page) { return octets_of(stored) + page * (PAGE_OCTETS - 1); }
+
+INLINE uint slot_listed(global const uint *octets, uint entry)
+{
+    return entry < FIRST_ENTRY ? 0 : 8 * octets[entry / 128 - 1] + entry / 16 % 8;
+}
+
+// It may read past the halo's end, for which the buffer has room.
+INLINE void ask_for_octets(global const uint *from, uint *octets, const int count)
+{
+    from += member() / 8;
+#pragma unroll
+    for (int k = 0; k < count; k++) octets[k] = from[k * (GROUP_SIZE / 8)];
+}
 
 INLINE fixed4 place_listed(const World *w, uint entry)
 {
@@ -45,79 +59,58 @@ INLINE real3 from_origin(const Halo *halo, fixed4 kept) { return convert_real4(a
 
 // A pass for `load_page`, besides those over pairs. Its floats are lengths, with their square in place of the type.
 #define PASS_LISTING -3
-#define LOADS_AT_ONCE (HALO_SIZE > 6 * GROUP_SIZE ? 6 / LANES + (LANES > 1) : (HALO_SIZE + GROUP_SIZE - 1) / GROUP_SIZE)
 
-INLINE fixed4 load_place(const World *w, uint slot, const int pass)
+INLINE fixed4 as_floats(const World *w, real3 place, FIXED last_word, const int pass)
 {
-    fixed4 at = positions(w)[slot];
-#if CARRIES
-    if (CARRIES_VALUE(pass)) at.w = as_fixed(carried_values(w)[min(slot, w->count - 1)]);
-#endif
-    return at;
-}
-
-INLINE fixed4 as_floats(const World *w, const Halo *halo, fixed4 kept, bool pads, const int pass)
-{
-    real3 place = from_origin(halo, kept);
-    if (pads) place.x = 16 * FIXED_RANGE;
     if (pass == PASS_LISTING) place = along_edges(fixed_scale(w), place);
-    return as_fixed4((real4)(place, pass == PASS_LISTING ? dot3(place, place) : as_real(kept.w)));
+    return as_fixed4((real4)(place, pass == PASS_LISTING ? dot3(place, place) : as_real(last_word)));
 }
 
-// Pages take the halo's octets in turn, so that each has about as many of every particle's neighbours.
-INLINE uint octets_on_page(global const Halo *stored, uint number)
-{
-    const uint pages = page_count(stored);
-    return pages <= 1 ? stored->octet_count : (stored->octet_count + pages - 1 - number) / pages;
-}
-
-// Each work-item loads `count` places, from `first` on. Those that are no part of the halo are from octet 0.
+// Each work-item loads `count` places of a page, a group's size apart. Only those with `left` to go are there.
 INLINE void load_places(
-    const World *w, global const Halo *stored, uint number, uint first, const int count, const bool waits, const int pass)
+    const World *w, const Halo *halo, const uint *octets, uint first, int left, const int count, const bool waits, const int pass)
 {
-    local Page *page = page_of(w);
-    const uint index = first + member(), last = room_for_octets(w) - 1;
-    uint octets[LOADS_AT_ONCE];
+    const uint own = member();
+    global const fixed4 *from = (pass == PASS_LISTING ? listed_places(w) : positions(w)) + own % 8;
+#if INLINE_PTX  // or else the sum is made again for each place, in three more instructions
+    asm("" : "+l"(from));
+#endif
     fixed4 places[LOADS_AT_ONCE];
-#define TAKEN(k) (index / 8 - 1 + (k) * (GROUP_SIZE / 8))
-    // Asked for as if there were one page, before that is known, to save a round trip.
-#pragma unroll
-    for (int k = 0; k < count; k++) octets[k] = octets_of(stored)[min(TAKEN(k), last)];
-    const uint pages = page_count(stored), taken = octets_on_page(stored, number);
-    if (pages > 1)
-#pragma unroll
-        for (int k = 0; k < count; k++) octets[k] = octets_of(stored)[min(TAKEN(k) * pages + number, last)];
 #pragma unroll
     for (int k = 0; k < count; k++) {
-        octets[k] = TAKEN(k) < taken ? octets[k] : 0;
-        places[k] = load_place(w, 8 * octets[k] + member() % 8, pass);
+        const uint octet = k * GROUP_SIZE < left ? octets[k] : 0;
+        places[k] = from[8 * (size_t)octet];
+#if CARRIES
+        if (CARRIES_VALUE(pass)) places[k].w = as_fixed(carried_values(w)[min(8 * octet + own % 8, w->count - 1)]);
+#endif
     }
-#undef TAKEN
-    const Halo halo = *stored;
 #pragma unroll
-    for (int k = 0; k < count; k++) places[k] = kept_of(&halo, places[k]);
-    if (has_floats(&halo))
+    for (int k = 0; k < count; k++) places[k] = kept_of(halo, places[k]);
+    if (has_floats(halo))
 #pragma unroll
-        for (int k = 0; k < count; k++) places[k] = as_floats(w, &halo, places[k], k == 0 && index < 8, pass);
+        for (int k = 0; k < count; k++) places[k] = as_floats(w, from_origin(halo, places[k]), places[k].w, pass);
     if (waits) local_barrier();  // only now, so that the loads overlap the wait for the last page's readers
+    local fixed4 *to = page_of(w)->places + 8 + first + own;
 #pragma unroll
-    for (int k = 0; k < count; k++) {
-        const uint at = index + k * GROUP_SIZE;
-        if (at < HALO_SIZE) page->places[at] = places[k];
-        if (pass != PASS_LISTING && at < HALO_SIZE && at % 8 == 0) page->octets[at / 8] = octets[k];
-    }
+    for (int k = 0; k < count; k++)
+        if (k * GROUP_SIZE < left) to[k * GROUP_SIZE] = places[k];
 }
 
-INLINE void load_page(const World *w, global const Halo *stored, uint number, const int at_once, const int pass)
+// `octets` are this work-item's first `count` of the page.
+INLINE void load_page(
+    const World *w, global const Halo *stored, const Halo *halo, uint number, const uint *octets, const int count, const int pass)
 {
-    const int later = at_once > 1 ? 2 : 1;
-    load_places(w, stored, number, 0, at_once, true, pass);
-    const uint taken = octets_on_page(stored, number);
+    const int left = 8 * count_on_page(halo, number) - member();
+    load_places(w, halo, octets, 0, left, count, true, pass);
 #pragma unroll 1
-    for (uint first = at_once * GROUP_SIZE; first < HALO_SIZE && first + member() < 8 * taken + 8; first += later * GROUP_SIZE)
-        load_places(w, stored, number, first, later, false, pass);
+    for (int first = count * GROUP_SIZE; first < left; first += 2 * GROUP_SIZE) {
+        uint more[2];
+        ask_for_octets(octets_on_page(stored, number) + first / 8, more, 2);
+        load_places(w, halo, more, first, left - first, 2, false, pass);
+    }
+    if (member() < 8) page_of(w)->places[member()] = as_floats(w, (real3)(16 * FIXED_RANGE, 0, 0), 0, PASS_FORCE);
     for (uint index = member(); pass == PASS_LISTING && index <= PAGE_OCTETS; index += GROUP_SIZE)
         page_of(w)->octets[index] =
-            index == 0 ? 0 : index <= taken ? octets_of(stored)[(index - 1) * page_count(stored) + number] : NO_OCTET;
+            index == 0 ? 0 : index <= count_on_page(halo, number) ? octets_on_page(stored, number)[index - 1] : NO_OCTET;
     local_barrier();
 }

@@ -4,6 +4,7 @@
 #define PARTICLES_AT_ONCE (GROUP_SIZE / LANES * TOGETHER)
 #if !BRICKS
 INLINE uint slot_at_rank(const World *w, uint rank) { return rank; }
+#define own_slot slot_at_rank
 #endif
 
 typedef struct {

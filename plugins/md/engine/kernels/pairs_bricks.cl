@@ -14,9 +14,8 @@
 INLINE uint note_of(uint index) { return 128 * index + 16 * (member() % 8); }
 
 // Gives their number. It begins at the index `*next`, and leaves there where to go on, or 0 if it is through.
-INLINE uint note_octets(const World *w, global const Halo *stored, uint page, fixed4 at, uint *next, ushort *notes)
+INLINE uint note_octets(const World *w, uint last, fixed4 at, uint *next, ushort *notes)
 {
-    const uint last = octets_on_page(stored, page), thinning = 31 - clz(page_count(stored));
     const Search search = search_near(w, at, w->control->list_range);
     uint count = 0, index = *next;
     // In rising order, so that an octet which two runs share is noted once.
@@ -27,7 +26,7 @@ INLINE uint note_octets(const World *w, global const Halo *stored, uint page, fi
                 uint2 octets;
                 if (!octets_in(&run, part, &octets)) continue;
                 // To note an octet too many does no harm, so the run's end need not be searched for.
-                const uint first = index_from(w, octets.x), end = min(first + ((octets.y - octets.x) >> thinning), last);
+                const uint first = index_from(w, octets.x), end = min(first + octets.y - octets.x, last);
                 index = max(index, first);
                 index += (member() - index) % LANES;  // lanes take the page's octets in turn
 #pragma unroll 1
@@ -133,16 +132,20 @@ INLINE void list_brick(const World *w, uint first)
 {
     const uint wanted = first + member() / LANES, rank = min(wanted, end_slot(w) - 1), slot = slot_at_rank(w, rank);
     const uint owner = rank * LANES + member() % LANES;
-    const fixed4 at = positions(w)[slot];
+    const fixed4 at = listed_places(w)[slot];
     global Halo *stored = halo_of(w, w->group, first);
-    find_halo(w, slot, positions(w)[slot_at_rank(w, first)], stored);
+    find_halo(w, slot, listed_places(w)[slot_at_rank(w, first)], stored);
     uint length = 0;
-    for (uint page = 0; page < page_count(stored); page++) {
-        load_page(w, stored, page, LOADS_AT_ONCE, PASS_LISTING);
+    for (uint page = 0;; page++) {
+        uint octets[LOADS_AT_ONCE];
+        ask_for_octets(octets_on_page(stored, page), octets, LOADS_AT_ONCE);
+        const Halo loaded = *stored;
+        if (!has_page(&loaded, page)) break;
+        load_page(w, stored, &loaded, page, octets, LOADS_AT_ONCE, PASS_LISTING);
         for (uint next = wanted == rank; next != 0;) {
             ushort notes[NOTES_SIZE];
             ulong hits[8] = {0};
-            const uint count = note_octets(w, stored, page, at, &next, notes);
+            const uint count = note_octets(w, count_on_page(&loaded, page), at, &next, notes);
             const Halo halo = *stored;
             if (has_floats(&halo)) test_octets(w, &halo, kept_of(&halo, at), notes, count, hits, true);
             else test_octets(w, &halo, kept_of(&halo, at), notes, count, hits, false);
@@ -161,7 +164,8 @@ typedef struct {
     uint left;
 } Words;
 
-INLINE void visit_page(const World *w, Words *words, real3 own, Tally *tally, const int pass, const bool floats)
+INLINE void visit_page(
+    const World *w, global const uint *octets, Words *words, real3 own, Tally *tally, const int pass, const bool floats)
 {
     for (bool is_through = words->left == 0; !is_through;) {
         const uint word[4] = {words->next.x & ~ENDS_PAGE, words->next.y, words->next.z, words->next.w};
@@ -170,7 +174,7 @@ INLINE void visit_page(const World *w, Words *words, real3 own, Tally *tally, co
         if (--words->left > 0) words->next = read_once(words->at);
 #pragma unroll
         for (int k = 0; k < 8; k++) {
-            const uint entry = k % 2 ? word[k / 2] >> 16 : word[k / 2] & 0xffff, slot = slot_listed(w, entry);
+            const uint entry = k % 2 ? word[k / 2] >> 16 : word[k / 2] & 0xffff, slot = slot_listed(octets, entry);
             fixed4 place = place_listed(w, entry);
             tally->carried = as_real(place.w);
             if (CARRIES_VALUE(pass)) place.w = 0;
@@ -188,21 +192,34 @@ INLINE void visit_page(const World *w, Words *words, real3 own, Tally *tally, co
     }
 }
 
+INLINE void look_ahead(const World *w, uint first)
+{
+    *w->ahead = (Ahead){0};
+    if (first >= end_slot(w)) return;
+    w->ahead->own_octet = octet_order(w)[min(first + member() / LANES, end_slot(w) - 1) / 8];
+    ask_for_octets(octets_of(halo_of(w, w->group, first)), w->ahead->octets, LOADS_AT_ONCE);
+    w->ahead->octet_count = halo_of(w, w->group, first)->octet_count;
+}
+
 INLINE void visit_neighbours(const World *w, uint rank, bool active, Tally *tally, const int pass)
 {
     const uint owner = rank * LANES + member() % LANES;
     global const Halo *stored = halo_of(w, w->group, rank);
     Words words = {list_of(w, owner), read_once(list_of(w, owner)), active ? w->list_lengths[owner] : 0};
-    load_page(w, stored, 0, LOADS_AT_ONCE, pass);
+    Halo halo = *stored;
+    halo.octet_count = w->ahead->octet_count;
+    load_page(w, stored, &halo, 0, w->ahead->octets, LOADS_AT_ONCE, pass);
     for (uint page = 0;;) {
-        const Halo halo = *stored;
-        const fixed4 own = kept_of(&halo, (fixed4)(tally->own.x, tally->own.y, tally->own.z, tally->own.type));
+        const fixed4 own = kept_of(&halo, positions(w)[tally->slot]);  // only now, from the cache, to save registers
         tally->own = (Particles){own.x, own.y, own.z, own.w};
-        if (has_floats(&halo)) visit_page(w, &words, from_origin(&halo, own), tally, pass, true);
-        else visit_page(w, &words, 0, tally, pass, false);
-        if (++page >= page_count(stored)) break;
-        load_page(w, stored, page, 1, pass);  // few loads at once, since the sums take registers now
+        global const uint *octets = octets_on_page(stored, page);
+        if (has_floats(&halo)) visit_page(w, octets, &words, from_origin(&halo, own), tally, pass, true);
+        else visit_page(w, octets, &words, 0, tally, pass, false);
+        if (!has_page(&halo, ++page)) break;
+        halo = *stored;
+        load_page(w, stored, &halo, page, 0, 0, pass);  // few loads at once, since the sums take registers now
     }
+    look_ahead(w, rank - (rank - first_slot(w)) % PARTICLES_AT_ONCE + PARTICLES_AT_ONCE);
 }
 
 #if WALKS_LISTS
@@ -220,7 +237,7 @@ INLINE bool next_listed(const World *w, uint slot, uint2 *cursor, uint *listed)
             const uint entry = word[k % 8 / 2] >> 16 * (k % 2) & 0xffff;
             *cursor += (uint2)(k % 8 == 7 && word[0] & ENDS_PAGE ? 32 : 0, 1);
             if (entry < FIRST_ENTRY) continue;
-            *listed = 8 * octets_of(stored)[(entry / 128 - 1) * page_count(stored) + page] + entry / 16 % 8;
+            *listed = slot_listed(octets_on_page(stored, page), entry);
             return true;
         }
         if (lane == LANES - 1) return false;

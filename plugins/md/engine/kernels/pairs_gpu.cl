@@ -64,8 +64,8 @@ INLINE uint write_notes(const World *w, uint slot, uint2 *notes, uint note_count
 
 INLINE void build_list(const World *w, uint slot)
 {
-    global const fixed4 *all = positions(w);
-    const Particles own = load_own(w, slot);
+    global const fixed4 *all = listed_places(w);
+    const Particles own = as_particles(all[slot], true);
     const Search search = search_near(w, all[slot], w->control->list_range);
     const uint id = tags(w)[slot].w, exclusions = excluded_count(w, id);
     const uint2 excluded = first_excluded(w, slot, id);
@@ -96,27 +96,45 @@ INLINE void build_list(const World *w, uint slot)
     w->list_lengths[slot * LANES + member() % LANES] = length;
 }
 
+// The words are asked for before their number is known.
+INLINE void look_ahead(const World *w, uint first)
+{
+    const uint wanted = first + member() / LANES, owner = wanted * LANES + member() % LANES;
+    *w->ahead = (Ahead){0};
+    if (!HAS_PAIRS || wanted >= end_slot(w)) return;
+    w->ahead->length = w->list_lengths[owner];
+#pragma unroll
+    for (uint j = 0; j < WORDS_AT_ONCE; j++) w->ahead->words[j] = read_once(list_of(w, owner) + 32 * min(j, w->capacity / 4 - 1));
+}
+
 INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)
 {
-    const uint owner = slot * LANES + member() % LANES;
     global const fixed4 *all = positions(w);
     // Or else the side's offset is added for every neighbour, in three more instructions. That gains 3 to 6%,
     // but a Lennard-Jones mixture loses up to 9%.
 #if INLINE_PTX && (FEW_TYPES == 1 || HAS_GROUP_PHASES)
     asm("" : "+l"(all));
 #endif
-    global const uint4 *list = list_of(w, owner);
-    uint4 next = read_once(list);  // asked for before its length is known, to save a round trip
-    for (uint left = active ? w->list_lengths[owner] : 0; left > 0; left--) {
-        const uint listed[4] = {next.x, next.y, next.z, next.w};
-        Particles others[4];
+    global const uint4 *list = list_of(w, slot * LANES + member() % LANES);
+    uint4 *words = w->ahead->words;
+    for (int left = w->ahead->length; left > 0; left -= WORDS_AT_ONCE) {
+        uint listed[4 * WORDS_AT_ONCE];
+        Particles others[4 * WORDS_AT_ONCE];
+        list += 32 * WORDS_AT_ONCE;
 #pragma unroll
-        for (int k = 0; k < 4; k++) others[k] = as_particles(all[listed[k]], true);
-        list += 32;
-        if (left > 1) next = read_once(list);
+        for (int j = 0; j < WORDS_AT_ONCE; j++) {
+            const uint4 word = j == 0 || j < left ? words[j] : slot;
+            listed[4 * j] = word.x, listed[4 * j + 1] = word.y, listed[4 * j + 2] = word.z, listed[4 * j + 3] = word.w;
+        }
 #pragma unroll
-        for (int k = 0; k < 4; k++) tally_pairs(w, tally, listed[k], others + k, listed[k] != slot, pass);
+        for (int k = 0; k < 4 * WORDS_AT_ONCE; k++) others[k] = as_particles(all[listed[k]], true);
+#pragma unroll
+        for (int j = 0; j < WORDS_AT_ONCE; j++)
+            if (WORDS_AT_ONCE + j < left) words[j] = read_once(list + 32 * j);
+#pragma unroll
+        for (int k = 0; k < 4 * WORDS_AT_ONCE; k++) tally_pairs(w, tally, listed[k], others + k, listed[k] != slot, pass);
     }
+    look_ahead(w, active ? slot - member() / LANES + PARTICLES_AT_ONCE : w->count);
 }
 
 #if WALKS_LISTS

@@ -12,7 +12,7 @@ INLINE void list_phase(const World *w)
 #if MIRROR_SIZE
         w->listed_at[slot] = place_for_listing(w, positions(w)[slot]);
 #else
-        w->listed_at[slot] = positions(w)[slot];
+        if (!USE_CELLS) w->listed_at[slot] = positions(w)[slot];
 #endif
         all_on_sorted(w, slot, id);
     }
@@ -31,7 +31,7 @@ INLINE Particle load_particle(const World *w, uint slot)
     return p;
 }
 
-// Gives where the particle was when the lists were built.
+// Gives the place at which the particle was listed.
 INLINE fixed4 load_motion(const World *w, Particle *p)
 {
     const real4 velocity_and_mass = velocities(w)[p->slot];
@@ -114,12 +114,21 @@ INLINE void export_particle(const World *w, const Particle *p)
 
 INLINE real part(real4 totals, int k) { return k == 0 ? totals.x : k == 1 ? totals.y : k == 2 ? totals.z : totals.w; }
 
+// Bricks find their slots by looking ahead, in a phase without pairs too.
+INLINE void skip_neighbours(const World *w, uint first)
+{
+#if BRICKS
+    look_ahead(w, first + PARTICLES_AT_ONCE);
+#endif
+}
+
 // A phase that a piece declares: a sum over each particle's pairs, and then something for the particle.
 INLINE void declared_phase(const World *w, const int number, const bool has_pairs)
 {
     for (uint first = first_slot(w), end = end_slot(w); first < end; first += PARTICLES_AT_ONCE) {
-        const uint wanted = first + member() / LANES, rank = min(wanted, end - 1), slot = slot_at_rank(w, rank);
+        const uint wanted = first + member() / LANES, rank = min(wanted, end - 1), slot = own_slot(w, rank);
         real4 sums = 0;
+        if (!has_pairs) skip_neighbours(w, first);
         if (has_pairs) {
             Tally tally;
             start_tally(w, &tally, slot, load_own(w, slot));
@@ -142,7 +151,7 @@ INLINE PairTotals sum_pairs(const World *w, uint rank, bool active, const bool d
 {
     PairTotals totals = {0};
     if (!HAS_PAIR_TERMS) return totals;
-    const uint slot = slot_at_rank(w, rank);
+    const uint slot = own_slot(w, rank);
     Tally tally;
     start_tally(w, &tally, slot, load_own(w, slot));
     visit_neighbours(w, rank, active, &tally, detailed ? PASS_DETAILED : PASS_FORCE);
@@ -266,15 +275,16 @@ INLINE void force_phase(const World *w, const bool detailed)
 #endif
     // Every work-item takes every turn, since lanes may meet at a barrier.
     for (uint first = first_slot(w), end = end_slot(w); first < end; first += PARTICLES_AT_ONCE) {
-        const uint wanted = first + member() / LANES, rank = min(wanted, end - 1), slot = slot_at_rank(w, rank);
+        const uint wanted = first + member() / LANES, rank = min(wanted, end - 1), slot = own_slot(w, rank);
         const uint own_count = wanted < end && member() % LANES == 0 ? min(end - rank, (uint)TOGETHER) : 0;
         Particle p = load_particle(w, slot);
         fixed4 listed_at = 0;
         if (LOAD_EARLY && own_count > 0) listed_at = load_motion(w, &p);
+        if (!HAS_PAIR_TERMS) skip_neighbours(w, first);
         const PairTotals totals = sum_pairs(w, rank, wanted < end, detailed || ALWAYS_DETAILED);
         if (OWN_FORCES_FIRST && first == first_slot(w)) group_barrier();
         for (uint own = 0; own < TOGETHER && own < own_count; own++) {
-            if (TOGETHER > 1) p = load_particle(w, slot + own);
+            if (TOGETHER > 1 || BRICKS) p = load_particle(w, slot + own);  // bricks have no registers to keep it in
             if (!LOAD_EARLY) listed_at = load_motion(w, &p);
             take_pair_totals(&p, &totals, own);
             step_particle(w, &p, listed_at, sums, detailed);

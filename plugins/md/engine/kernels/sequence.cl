@@ -21,10 +21,12 @@ INLINE uint start_rebuild(const World *w)
     c->box[4] -= c->z_flips[1] * c->box[3];
     c->z_flips[0] = (int)rint(c->box[4] / c->box[0]);
     c->box[4] -= c->z_flips[0] * c->box[0];
+    if (c->z_flips[0] != 0 || c->z_flips[1] != 0) c->lists_stale = STALE_AFRESH;
 #endif
     if (HAS_XY) {
         c->flip = (int)rint(c->box[3] / c->box[0]);
         c->box[3] -= c->flip * c->box[0];
+        if (c->flip != 0) c->lists_stale = STALE_AFRESH;  // earlier places are along other edges
     }
     if (HAS_XY || HAS_Z_TILTS) c->list_range = fmin(c->list_range, half_width(load_box(c->box)));
     copy_box(c->list_box, c->box);
@@ -60,7 +62,7 @@ INLINE uint start_step(const World *w)
     local Control *c = w->control;
     c->duties = c->steps_to_duty == 0 ? c->next_duties : 0;
     if (c->duties == DUTY_STOP) return PHASE_DONE;
-    if (c->lists_stale) return start_rebuild(w);
+    if (c->lists_stale != STALE_NOT) return start_rebuild(w);
     all_follow_schedules(w, (real)(c->step - c->block_start));
     const uint phase = PHASE_FORCE - DECLARED_PHASE_COUNT;
     return moves_with_forces(c->duties) ? prepare_move(w, phase) : phase;
@@ -107,7 +109,7 @@ INLINE uint end_move(const World *w, uint counts)
     c->step++;
     c->on_step = 0;
     c->position_side ^= 1;
-    c->lists_stale = (counts & COUNT_MASK * ALARM_MOVED) != 0;
+    c->lists_stale = (counts & COUNT_MASK * ALARM_MOVED) != 0 ? STALE_OUTRUN : STALE_NOT;
     return start_step(w);
 }
 
@@ -146,10 +148,11 @@ INLINE uint next_phase(const World *w, uint counts)
     if (phase == PHASE_SORT) {
         c->position_side ^= 1;
         c->side ^= 1;
+        c->lists_stale = STALE_SORTED;
         return BRICKS ? PHASE_LAY : PHASE_LIST;
     }
     if (phase != PHASE_LIST && phase != PHASE_START) return phase + 1;
-    c->lists_stale = phase == PHASE_START;
+    c->lists_stale = phase == PHASE_START ? STALE_AFRESH : STALE_NOT;
     return start_step(w);
 }
 

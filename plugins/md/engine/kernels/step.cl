@@ -51,15 +51,20 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
 #endif
 #if MIRROR_SIZE
     local fixed4 mirror[MIRROR_SIZE + CLASSES];
-    const World world = {&control, scratch, counting, &alarms, group, groups FOR_EACH_ARGUMENT(AS_VALUE), mirror};
+    World world = {&control, scratch, counting, &alarms, group, groups FOR_EACH_ARGUMENT(AS_VALUE), mirror};
 #elif TABLE_SIZE  // each barrier across the device would drop it from the L1 cache
     local real table[TABLE_SIZE] __attribute__((aligned(32)));
     for (uint k = member(); k < TABLE_SIZE; k += GROUP_SIZE) table[k] = TABLE[k];
-    const World world = {&control, scratch, counting, &alarms, group, groups FOR_EACH_ARGUMENT(AS_VALUE), table};
+    World world = {&control, scratch, counting, &alarms, group, groups FOR_EACH_ARGUMENT(AS_VALUE), table};
 #else
-    const World world = {&control, scratch, counting, &alarms, group, groups FOR_EACH_ARGUMENT(AS_VALUE)};
+    World world = {&control, scratch, counting, &alarms, group, groups FOR_EACH_ARGUMENT(AS_VALUE)};
 #endif
+    Ahead ahead;
+    world.ahead = &ahead;
     const World *w = &world;
+#if LOOKS_AHEAD
+    look_ahead(w, first_slot(w));
+#endif
     const bool leads = member() == 0;
     if (ALL_COPY_CONTROL) FOR_OWN_WORDS(k) ((local uint *)&control)[k] = ((global const uint *)before)[k];
     if (leads) {
@@ -111,6 +116,9 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
 
         group_barrier();
         if (leads && phase < PHASE_START) announce_arrival(w);
+#if LOOKS_AHEAD
+        if (resides) look_ahead(w, first_slot(w));
+#endif
 #if LINGERS
     } while (phase < PHASE_START && goes_on(w));
 #else

@@ -8,6 +8,7 @@ from femtolab.plugins import md
 
 CPU_SHAPE = md.ComputePlan(shape="cpu", vector_width=16, rebuild="cells", resident=False, work_groups=3)
 GPU_SHAPE = md.ComputePlan(work_group_size=32, threads_per_particle=1, rebuild="cells", resident=False)
+BRICKS = md.ComputePlan(bricks=True, work_group_size=32, threads_per_particle=1, halo_size=800)
 #: Between them these take every path through the kernel.
 PLANS = {
     "cpu-cells": CPU_SHAPE,

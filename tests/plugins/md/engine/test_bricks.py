@@ -11,12 +11,18 @@ from benchmarks import interaction_cases as cases
 from femtolab.plugins import md
 from femtolab.plugins.md.engine.buffers import Buffers
 from femtolab.plugins.md.engine.local_memory import has_large_groups
-from tests.plugins.md.engine.support import assert_exact_forces, jittered, lennard_jones, liquid, same_bits
+from tests.plugins.md.engine.support import (
+    BRICKS,
+    assert_exact_forces,
+    jittered,
+    lennard_jones,
+    liquid,
+    same_bits,
+)
 from tests.plugins.md.integrators.liquids import assert_no_pair_is_missed
 from tests.plugins.md.interactions import running
 from tests.plugins.md.solids import crystals
 
-BRICKS = md.ComputePlan(bricks=True, work_group_size=32, threads_per_particle=1, halo_size=800)
 SHARED = BRICKS.replace(threads_per_particle=2, halo_size=48)
 LJ = md.LennardJones()
 

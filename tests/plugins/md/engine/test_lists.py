@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 from femtolab.plugins import md
-from tests.plugins.md.engine.support import CPU_SHAPE, GPU_SHAPE, assert_exact_forces, jittered
+from femtolab.plugins.md.engine import buffers
+from femtolab.plugins.md.engine.step_kernel import StepKernel
+from tests.plugins.md.engine.support import (
+    BRICKS,
+    CPU_SHAPE,
+    GPU_SHAPE,
+    assert_exact_forces,
+    jittered,
+    same_bits,
+)
 from tests.plugins.md.integrators import liquids
 
 BOTH_SHAPES = pytest.mark.parametrize("plan", [CPU_SHAPE, GPU_SHAPE], ids=["cpu", "gpu"])
@@ -50,6 +59,44 @@ def test_a_pair_that_meets_head_on_is_not_missed(device, plan, direction, middle
     )
 
 
+def count_rebuilds(monkeypatch):
+    """Gives a function for the number that the latest kernel has made."""
+    made, make = [], StepKernel.__init__
+    monkeypatch.setattr(StepKernel, "__init__", lambda self, *rest: made.append(self) or make(self, *rest))
+    return lambda: int(made[-1].control["rebuilds"])
+
+
+@pytest.mark.parametrize("plan", [GPU_SHAPE, BRICKS], ids=["gpu", "bricks"])
+def test_lists_that_lead_particles_last_longer_and_miss_no_pair(device, plan, monkeypatch):
+    """Pairs meet head-on at all ages of the lists. The others are too far away to matter."""
+    rebuilds, rng = count_rebuilds(monkeypatch), np.random.default_rng(7)
+    middles = 9.0 * np.indices((7, 7, 7)).reshape(3, -1).T
+    along = rng.normal(size=middles.shape)
+    along /= np.linalg.norm(along, axis=1, keepdims=True)
+    halves = along * rng.uniform(2.3, 3.1, (len(middles), 1))
+    start = md.Configuration(np.vstack([middles - halves, middles + halves]), [63.0] * 3)
+    start.velocities = np.vstack([along, -along])
+    faint, run = LJ.replace(epsilon=1e-6), md.Run(timeblocks=1, steps_per_timeblock=130)
+    simulation = md.Simulation(
+        start, [faint], md.NVE(dt=0.014), run, plan=plan.replace(skin=SKIN), device=device
+    )
+    for frame in every_step(simulation):
+        distances = np.linalg.norm(np.subtract(*frame.unwrapped().reshape(2, -1, 3)), axis=1)
+        assert frame.forces.any(axis=1).reshape(2, -1)[:, distances < CUTOFF - 1e-4].all()
+    assert np.mean(distances < CUTOFF - 0.5) > 0.3
+    assert rebuilds() <= 7  # all but the first last 26 steps, and would last 15 without leads
+
+
+@pytest.mark.thorough
+def test_brownian_motion_gets_no_lead_to_speak_of(device, monkeypatch):
+    """A hop says nothing of the next, so a lead would only use up the skin."""
+    rebuilds, start = count_rebuilds(monkeypatch), jittered(np.random.default_rng(8), (9, 9, 9))
+    options = {"plan": GPU_SHAPE.replace(skin=SKIN), "device": device}
+    walk, run = md.Brownian(temperature=1, dt=1e-4, mobility=1), md.Run(timeblocks=1, steps_per_timeblock=300)
+    md.Simulation(start, [LJ.replace(epsilon=1e-6)], walk, run, **options).run()
+    assert rebuilds() < 35  # the farthest of these walks goes half the skin in 11 steps
+
+
 def test_a_pair_that_a_shrinking_box_brings_together_is_not_missed():
     start, plan = unlisted_pair((1, 0, 0), types=[0, 1]), liquids.USUAL.plan.replace(skin=SKIN)
     squeeze = [md.Stage(density=1.7 * start.density)]
@@ -64,19 +111,38 @@ def test_a_pair_that_shear_brings_together_is_not_missed():
     assert_the_pair_is_felt_at_once(liquids.simulate(start, shear, 100, plan=plan))
 
 
+def falling_cloud():
+    """It has no neighbours at all, and falls together to the density of a liquid in 36 steps of 0.003."""
+    places = (np.indices((6, 6, 6)).reshape(3, -1).T - 2.5) * 3.1
+    places += np.random.default_rng(4).uniform(-0.05, 0.05, places.shape)
+    return md.Configuration(places, [60.0] * 3, velocities=-6 * places)
+
+
 @pytest.mark.kernels
 @BOTH_SHAPES
 def test_lists_that_overflow_in_mid_block_grow_and_lose_no_pair(device, plan):
-    """A cloud with no neighbours at all falls together to the density of a liquid."""
-    places = (np.indices((6, 6, 6)).reshape(3, -1).T - 2.5) * 3.1
-    places += np.random.default_rng(4).uniform(-0.05, 0.05, places.shape)
-    cloud = md.Configuration(places, [60.0] * 3, velocities=-6 * places)
     run = md.Run(timeblocks=1, steps_per_timeblock=36)
-    simulation = md.Simulation(cloud, [LJ], md.NVE(dt=0.003), run, plan=plan, device=device)
+    simulation = md.Simulation(falling_cloud(), [LJ], md.NVE(dt=0.003), run, plan=plan, device=device)
     before = simulation.device_bytes
     for frame in every_step(simulation):
         assert_exact_forces(frame, LJ)
     assert simulation.device_bytes > before
+
+
+def test_no_bit_depends_on_when_the_lists_outgrow_their_room(device, monkeypatch):
+    def end_of_fall():
+        run = md.Run(timeblocks=1, steps_per_timeblock=72)
+        simulation = md.Simulation(
+            falling_cloud(), [LJ], md.NVE(dt=0.0015), run, plan=GPU_SHAPE, device=device
+        )
+        before = simulation.device_bytes
+        simulation.run()
+        return simulation.configuration, simulation.device_bytes - before
+
+    cramped, much = end_of_fall()
+    monkeypatch.setattr(buffers, "expected_neighbours", lambda *_: 216)
+    roomy, little = end_of_fall()
+    assert much > little and same_bits(cramped, roomy)
 
 
 class Chase(md.Interaction):
