@@ -28,6 +28,7 @@ from femtolab.plugins.spectra.workload import TYPICAL
 from tests.plugins.spectra.reference import density, exact_coefficient, par_text
 
 _LARGEST_FOR_SCIPY = _LARGEST_FOR_RADIS = 10**6
+_TEMPERATURES = itertools.count(TYPICAL.temperature, 0.02)
 
 
 class Timing(NamedTuple):
@@ -45,7 +46,7 @@ def median_time(work: Callable[[float], object], seconds: float, most: int) -> T
     end = time.perf_counter() + seconds
     while len(times) < 3 or (time.perf_counter() < end and len(times) < most):
         used, start = time.process_time(), time.perf_counter()
-        work(TYPICAL.temperature + 0.1 * len(times))
+        work(next(_TEMPERATURES))
         times.append((time.perf_counter() - start, time.process_time() - used))
     return Timing(*1e3 * np.median(times, axis=0))
 

@@ -50,19 +50,17 @@ class Draft:
         self.sampling = sampling
         rest = sampling.grid, self.calculation.accuracy, self.calculation.wing_cut, sampling.window.start
         #: For each gas of each layer: its absorption, and then its emission if that is a sum of its own.
-        self.keys: list[list[_Key]] = [
-            [(lines, Request(c, *rest)) for c in _sums_for(state)]
-            for layer in self.layers
-            for lines, state in zip(self.lists, layer, strict=True)
-        ]
-        self.weight = self._weight()
-
-    def _weight(self) -> float:
-        """What turns the window of its only cross-section into its absorption coefficient; else 0."""
-        sampling, calculation = self.sampling, self.calculation
-        if len(self.keys) != 1 or len(self.keys[0]) != 1 or self.amounts or sampling.stride > 1:
-            return 0.0
-        return 1 / calculation.path_length * columns_of(calculation)[0][0]
+        self.keys: list[tuple[_Key, ...]] = []
+        for layer in self.layers:
+            for lines, state in zip(self.lists, layer, strict=True):
+                keys: tuple[_Key, ...] = ((lines, Request(state, *rest)),)
+                if state.excitation:
+                    keys += ((lines, Request(state._replace(counts_upper=True), *rest)),)
+                self.keys.append(keys)
+        #: What turns the window of its only cross-section into its absorption coefficient; else 0.
+        self.weight = 0.0
+        if len(self.keys) == 1 and not self.amounts and sampling.stride == 1:
+            self.weight = 1 / self.calculation.path_length * columns_of(self.calculation)[0][0]
 
     def depth(self, sections: Mapping[_Key, CrossSection], value: Callable[[CrossSection], float]) -> float:
         """The optical depth, if each section had one value throughout."""
@@ -124,9 +122,9 @@ class SectionStore:
         size, key, device = (len(lines), points), (lines, conditions.names), self.launcher.device
         plan = self._plans.get(size)
         if plan is None:
-            plan = self._plans[size] = best_plan(device, plan_key(*size))
+            plan = self._plans[size] = best_plan(device, plan_key(*size), len(lines))
         absorber = self.absorbers.get(key)
-        if absorber is None or absorber.plan != plan:
+        if absorber is None or (absorber.plan is not plan and absorber.plan != plan):
             packed = absorber.lines if absorber else DeviceLines(device, *key)
             absorber = self.absorbers[key] = Absorber(self.launcher, packed, plan)
             absorber.tree(conditions)  # built with the first spectrum, and not in the middle of a drag
@@ -145,27 +143,33 @@ class SectionStore:
         return spectra
 
     def _from_matrices(self, drafts: Iterable[Draft], work: _Work) -> Generator[Progress, None, None]:
-        missing: dict[Absorber, dict[_Key, float]] = defaultdict(dict)
+        missing: dict[Absorber, dict[tuple[_Key, ...], float]] = defaultdict(dict)
+        rough, newest = work.rough, self._newest.rough
         for draft in drafts:
             for keys in draft.keys:
-                for key in keys:
-                    if section := work.rough.get(key) or self._newest.rough.get(key):
-                        work.rough[key] = section
-                    else:
-                        absorber = self.absorber(key[0], key[1].conditions, draft.sampling.points.points)
-                        missing[absorber][key] = draft.weight
-        total, before = sum(map(len, missing.values())), len(work.rough)
+                lines, request = first = keys[0]
+                if first in newest:
+                    rough |= {key: newest[key] for key in keys}
+                elif first not in rough:
+                    absorber = self.absorber(lines, request.conditions, draft.sampling.points.points)
+                    missing[absorber][keys] = draft.weight
+        done, total = 0, sum(map(len, missing.values()))
         for absorber, weights in missing.items():
-            together: dict[int, CrossSection] = {}
             if len(weights) > 1:
-                yield from absorber.cross_sections([key[1] for key in weights], partial(_copy, together))
-                work.count(self.launcher.take_stage_ms() if together else {})
-            for index, (key, weight) in enumerate(weights.items()):
-                if index not in together and (done := len(work.rough) - before):
-                    yield Progress(done, total)
-                section = together.get(index) or (yield from absorber.cross_section(key[1], weight))
-                work.rough[key] = section
-                work.count(section.stage_ms)
+                all_keys = [key for keys in weights for key in keys]
+                yield from absorber.cross_sections(
+                    [key[1] for key in all_keys], partial(_copy, rough, all_keys)
+                )
+            for keys, weight in weights.items():
+                if keys[0] not in rough or keys[-1] not in rough:
+                    if done:
+                        yield Progress(done, total)
+                    if sections := absorber.at_once([request for _, request in keys], weight):
+                        rough.update(zip(keys, sections, strict=True))
+                    for key in () if sections else keys:
+                        rough[key] = yield from absorber.cross_section(key[1])
+                work.count(self.launcher.take_stage_ms())
+                done += 1
 
     def _finished(self, draft: Draft, true_wings: bool, work: _Work) -> Generator[Progress, None, Spectrum]:
         if not true_wings:
@@ -178,7 +182,7 @@ class SectionStore:
             section = yield from self._mended(first, draft.sampling, true_wings, work)
             for key in second:
                 emission = yield from self._mended(key, draft.sampling, true_wings, work)
-                section = section._replace(emission=emission)
+                section = section._replace(emission=emission, widened=emission.widened and section.widened)
             sections.append(section)
         gases = len(draft.lists)
         spectrum = Spectrum(
@@ -212,10 +216,7 @@ class SectionStore:
         return work.mended.setdefault(key, mended)
 
 
-def _sums_for(state: Conditions) -> tuple[Conditions, ...]:
-    return (state, state._replace(counts_upper=True)) if state.excitation else (state,)
-
-
-def _copy(kept: dict[int, CrossSection], arrival: Arrival) -> tuple[()]:
-    kept |= {number: each._replace(values=each.values.copy()) for number, each in arrival.sections.items()}
+def _copy(kept: dict[_Key, CrossSection], keys: Sequence[_Key], arrival: Arrival) -> tuple[()]:
+    for number, section in arrival.sections.items():
+        kept[keys[number]] = section._replace(values=section.values.copy())
     return ()

@@ -196,7 +196,9 @@ class Calculation(Given):
     @classmethod
     def _no_gas_unasked(cls, given: Any) -> Any:
         """Absorbers alone do not get the default gas."""
-        keys = {str(key).lower(): value for key, value in given.items()} if isinstance(given, Mapping) else {}
+        if not isinstance(given, Mapping) or "gases" in given:
+            return given
+        keys = {str(key).lower(): value for key, value in given.items()}
         has_absorbers = isinstance(absorbers := keys.get("absorbers"), list | tuple) and absorbers
         return {**given, "gases": ()} if has_absorbers and "gases" not in keys else given
 

@@ -30,7 +30,7 @@ _BINS_PER_WIDTH = {"gaussian": 100, "triangular": 400}
 def check_slit_unit(calculation: Calculation) -> None:
     """Beside a window in wavelengths, a bare width could be meant either way."""
     slit, unit = calculation.slit, calculation.window.unit
-    if isinstance(slit, GaussianSlit | TriangularSlit) and slit.unit is None and unit != "cm-1":
+    if unit != "cm-1" and isinstance(slit, GaussianSlit | TriangularSlit) and slit.unit is None:
         choices = {str(each): AXIS_LABELS[each] for each in (unit, "cm-1")}
         raise OpenQuestion(f"In which unit is the slit's width of {slit.width:g}?", "slit.unit", choices)
 

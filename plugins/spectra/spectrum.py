@@ -128,16 +128,17 @@ class Spectrum:
     @cached_property
     def transmittance(self) -> np.ndarray:
         """The share of the light that passes all layers."""
-        return _read_only(
-            1 - self.emissivity if self.sampling.slit else np.exp(-_finite_gain(self.absorbance))
-        )
+        if self.sampling.slit:
+            return _read_only(1 - self.emissivity)
+        values = -_finite_gain(self.absorbance)
+        return _read_only(np.exp(values, out=values))
 
     @cached_property
     def emissivity(self) -> np.ndarray:
         """One minus the transmittance."""
         if not self.sampling.slit:
-            return _read_only(-np.expm1(-_finite_gain(self.absorbance)))
-        return _read_only(self.sampling.through_slit(-np.expm1(-_finite_gain(self._depth()))))
+            return _read_only(_absorbed(_finite_gain(self.absorbance)))
+        return _read_only(self.sampling.through_slit(_absorbed(_finite_gain(self._depth()))))
 
     @cached_property
     def radiance(self) -> np.ndarray:
@@ -155,7 +156,7 @@ class Spectrum:
                 radiance *= self._emission(number, grid, slab.temperature)
             else:
                 radiance = planck(grid, slab.temperature)
-                radiance *= -np.expm1(-depth)
+                radiance *= _absorbed(depth)
             if passed is not None:
                 radiance += passed
         assert radiance is not None
@@ -376,6 +377,12 @@ def _net(weight: float, section: CrossSection, part: slice) -> np.ndarray:
     total = values.astype(np.float64)
     total *= weight * unit
     return total
+
+
+def _absorbed(depth: np.ndarray) -> np.ndarray:
+    """1 - exp(-depth). Fresh memory costs more than the arithmetic, so this takes it once."""
+    values = -depth
+    return np.negative(np.expm1(values, out=values), out=values)
 
 
 def _finite_gain(depth: np.ndarray) -> np.ndarray:

@@ -60,14 +60,14 @@ class SpectrumWorkload(Workload):
             f"Spectrum of {len(lines):,} lines of {lines.molecule} at {sampling.points.points:,} points"
         )
         self.key = plan_key(len(lines), sampling.points.points)
-        plan = default_plan(device)
+        plan = default_plan(device, len(lines))
         self.default = asdict(plan)
         is_cpu = device.kind == "cpu"
         groups = [size for size in (32, 64, 128, 256, 512, 1024) if size <= device.cl.max_work_group_size]
         choices: dict[str, Sequence[int | str]] = {
             "survey_group": (1, 8, 16, 32) if is_cpu else groups[:4],
             "spread_group": (1,) if is_cpu else groups[1:],
-            "tile_words": (plan.tile_words // 4, plan.tile_words // 2),
+            "tile_words": [default_plan(device).tile_words // parts for parts in (1, 2, 4)],
             "chunks": (64, 256, 1024) if is_cpu else (256, 512, 1024, 2048, 4096),
             "fft": ("radix4", "radix8", "radix16", "radix256", *(["scipy"] if is_cpu else [])),
         }
@@ -99,7 +99,8 @@ class SpectrumWorkload(Workload):
         return timed
 
     def _run(self, absorber: Absorber) -> np.ndarray:
-        return finish(absorber.cross_section(self._request)).values
+        sections = absorber.at_once([self._request]) or [finish(absorber.cross_section(self._request))]
+        return sections[0].values
 
 
 def typical_workload(device: Device) -> SpectrumWorkload:

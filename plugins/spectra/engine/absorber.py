@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
-from functools import lru_cache, partial
-from typing import Any, TypeVar
+from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,12 @@ from femtolab.plugins.spectra.engine.faint import Patch
 from femtolab.plugins.spectra.engine.forecast import Forecasts
 from femtolab.plugins.spectra.engine.launcher import Launcher
 from femtolab.plugins.spectra.engine.layout import Grid, Layout, margin_for
-from femtolab.plugins.spectra.engine.matrix import FINDINGS, MatrixKernels, widened_start
+from femtolab.plugins.spectra.engine.matrix import FINDINGS, MatrixKernels
 from femtolab.plugins.spectra.engine.plan import KernelPlan
 from femtolab.plugins.spectra.engine.section import CrossSection, Request
 from femtolab.plugins.spectra.engine.shape import Findings, Shape, Survey, are_widened, tolerance_for
 from femtolab.plugins.spectra.engine.tree import TreeSum
-
-T = TypeVar("T")
+from femtolab.plugins.spectra.lines.line_shapes import LineShape
 
 #: Up to this many profiles, a direct sum gives cut lines the sharp edges that the matrix cannot.
 _CHEAP_PROFILES = 2 * 10**8
@@ -33,8 +32,6 @@ _LONGEST_DIRECT_SUM = 10**4
 _LAYOUTS_KEPT = 64
 #: Fewer states gain less from sharing launches than it costs to copy their results once more.
 _LEAST_BATCH = 4
-#: A longer row is not worth a second copy in float64.
-_MOST_WIDENED = 150_000
 
 
 class Absorber:
@@ -43,8 +40,12 @@ class Absorber:
     def __init__(self, launcher: Launcher, lines: DeviceLines, plan: KernelPlan) -> None:
         self.lines, self.plan = lines, plan
         self._launcher = launcher
-        self._built: dict[tuple[Callable, frozenset[str]], Any] = {}
+        # No cache refers to this object, since a cycle would keep its buffers.
+        self._kernels = cache(lambda kind, *arguments: kind(launcher, *arguments))
         self._layout = lru_cache(_LAYOUTS_KEPT)(partial(_laid_out, launcher, lines, plan.chunks))
+        self._batch = lru_cache(_LAYOUTS_KEPT)(
+            partial(_batch, launcher, lines, plan, self._kernels, self._layout)
+        )
 
     def direct(self, conditions: Conditions) -> DirectSum:
         return self._kernels(DirectSum, switches_for(conditions, "SHAPED"))
@@ -52,22 +53,16 @@ class Absorber:
     def tree(self, conditions: Conditions) -> TreeSum:
         return self._kernels(TreeSum, switches_for(conditions, "SHAPED"))
 
-    def _kernels(self, kind: Callable[..., T], switches: frozenset[str], *plan: KernelPlan) -> T:
-        if (kind, switches) not in self._built:
-            self._built[kind, switches] = kind(self._launcher, *plan, switches)
-        return self._built[kind, switches]
+    def at_once(self, requests: Sequence[Request], weight: float = 0.0) -> list[CrossSection] | None:
+        """The quick way for the sums of a usual state. See `Batch.at_once`."""
+        batch = self._batch_for(requests[0])
+        return batch.at_once(requests, weight) if batch else None
 
-    def cross_section(self, request: Request, weight: float = 0.0) -> Generator[Progress, None, CrossSection]:
-        """With a `weight`, the result may come `widened` too, which a GPU does far faster than its host."""
-        conditions, whole, _, cut, padding = request
-        launcher, parts, unit = (
-            self._launcher,
-            [(0, whole.points, True)],
-            self.lines.strength_unit(conditions),
-        )
-        factor = weight * unit if launcher.device.has_float64 and whole.points <= _MOST_WIDENED else 0.0
-        wide_start, widened = widened_start(whole.points), None
-        values = launcher.results.empty(wide_start + (2 * (whole.points - 2 * padding) if factor else 0))
+    def cross_section(self, request: Request) -> Generator[Progress, None, CrossSection]:
+        """Of any state."""
+        conditions, whole, cut = request.conditions, request.grid, request.wing_cut
+        launcher, parts = self._launcher, [(0, whole.points, True)]
+        values = launcher.results.empty(whole.points + FINDINGS)
         narrowest, is_widened, patches = math.inf, False, []
         is_direct = request.accuracy == "exact" or (
             cut is not None and not request.needs_tree and self._profiles(request, whole) <= _CHEAP_PROFILES
@@ -75,7 +70,7 @@ class Absorber:
         by_matrix = not (is_direct or request.needs_tree)
         tolerance = tolerance_for(request.accuracy, conditions.shape) if by_matrix else None
         switches = switches_for(conditions, "SPEED_DEPENDENT" if by_matrix else "")
-        matrix = self._kernels(MatrixKernels, switches, self.plan)
+        matrix = self._kernels(MatrixKernels, self.plan, switches)
         while parts:
             first, points, may_forecast = parts.pop()
             if first:
@@ -107,46 +102,39 @@ class Absorber:
             elif not by_matrix:
                 out[:] = yield from self.mended(out, np.arange(-(-points // BLOCK)), part)
             else:
-                shapes, is_wide = [shape] if shape else [], factor and is_whole
-                result = matrix.launch(
-                    self.lines, [conditions], shapes, layout, part, factor if is_wide else 0.0
-                )
-                # A part's findings lie on the start of a later part.
-                row = launcher.read(result, values if is_wide else values[first : first + points + FINDINGS])
+                result = matrix.launch(self.lines, [conditions], [shape] if shape else [], layout, part)
+                row = values[first : first + points + FINDINGS]  # its end is the start of a later part
+                launcher.read(result, row)
                 if shape and tolerance:
-                    found = Findings(*row[points : points + FINDINGS].tolist())
+                    found = Findings(*row[points:].tolist())
                     if forecast and not shape.holds(found):
                         parts.append((first, points, False))
                         continue
                     patches.append(Patch(first, first + points, part.padding, shape.survey, found, tolerance))
-                if is_wide:
-                    widened = weight, row[wide_start:].view(np.float64)
-                    widened[1].flags.writeable = False
             if found:
                 narrowest = min(narrowest, found.narrowest_unwidened)
                 is_widened = is_widened or are_widened(found)
-        values, stage_ms = values[: whole.points], launcher.take_stage_ms()
-        return CrossSection(values, unit, narrowest, is_widened, tuple(patches), stage_ms, None, widened)
+        unit = self.lines.strength_unit(conditions)
+        return CrossSection(values[: whole.points], unit, narrowest, is_widened, tuple(patches))
 
     def cross_sections(self, requests: Sequence[Request], take: Taker) -> Generator[Progress, None, None]:
         """Hands `take` those of the requests that can share launches, numbered by their places."""
-        groups: dict[tuple, dict[int, Conditions]] = defaultdict(dict)
+        groups: dict[Batch | None, dict[int, Request]] = defaultdict(dict)
         for index, request in enumerate(requests if len(requests) >= _LEAST_BATCH else ()):
-            conditions, grid, accuracy, cut, padding = request
-            if accuracy != "exact" and cut is None and not request.needs_tree:
-                margin = margin_for(grid, self.lines.extent(conditions, grid.stop), None)
-                alike = grid, accuracy, padding, conditions.shape, not conditions.excitation
-                groups[margin, alike][index] = conditions
-        for (margin, _), states in groups.items():
-            if len(states) < _LEAST_BATCH:
-                continue
-            first = requests[next(iter(states))]
-            layout, forecasts = self._layout(first.grid, margin, True)
-            if layout.cell_count:
-                switches = switches_for(first.conditions, "SPEED_DEPENDENT")
-                kernels = self._kernels(MatrixKernels, switches, self.plan)
-                batch = Batch(self._launcher, kernels, self.lines, layout, first)
-                yield from batch.cross_sections(states, forecasts, take)
+            groups[self._batch_for(request)][index] = request
+        for batch, numbered in groups.items():
+            if batch and len(numbered) >= _LEAST_BATCH:
+                yield from batch.cross_sections(numbered, take)
+
+    def _batch_for(self, request: Request) -> Batch | None:
+        """Requests with one batch differ only in their conditions."""
+        state, grid, accuracy, cut, padding = request
+        if accuracy == "exact" or cut is not None or request.needs_tree:
+            return None
+        margin = margin_for(grid, self.lines.extent(state, grid.stop), None)
+        return self._batch(
+            grid, padding, margin, accuracy, state.shape, switches_for(state, "SPEED_DEPENDENT")
+        )
 
     def mended(
         self, values: np.ndarray, blocks: np.ndarray, request: Request
@@ -181,3 +169,23 @@ def _laid_out(
 ) -> tuple[Layout, Forecasts]:
     layout = Layout(launcher.device, lines.lines.wavenumber, grid, margin, chunks, with_far)
     return layout, Forecasts(launcher, lines, layout)
+
+
+def _batch(
+    launcher: Launcher,
+    lines: DeviceLines,
+    plan: KernelPlan,
+    kernels: Callable[..., Any],
+    laid_out: Callable[..., tuple[Layout, Forecasts]],
+    grid: Grid,
+    padding: int,
+    margin: float,
+    accuracy: str,
+    shape: LineShape | None,
+    switches: frozenset[str],
+) -> Batch | None:
+    layout, forecasts = laid_out(grid, margin, True)
+    if not layout.cell_count:
+        return None
+    matrix = kernels(MatrixKernels, plan, switches)
+    return Batch(launcher, matrix, lines, forecasts, tolerance_for(accuracy, shape))

@@ -17,7 +17,7 @@ from femtolab.plugins.spectra.constants import BAR_PER_ATM, REFERENCE_TEMPERATUR
 from femtolab.plugins.spectra.engine.conditions import Column, Conditions, table_of
 from femtolab.plugins.spectra.engine.launcher import TOO_LARGE_ADVICE, Launcher
 from femtolab.plugins.spectra.engine.strengths import Strengths, Thermal, doppler_ratio
-from femtolab.plugins.spectra.engine.structs import COLLISIONS, GAS, MAX_BROADENERS, STRUCTS
+from femtolab.plugins.spectra.engine.structs import COLLISIONS, GAS_HEAD, MAX_BROADENERS, STRUCTS
 from femtolab.plugins.spectra.lines.line_list import Broadening, LineList
 from femtolab.plugins.spectra.lines.line_shapes import collisions
 from femtolab.plugins.spectra.lines.vibration import vibration_of
@@ -29,7 +29,7 @@ LINE_OPTIONS = ("-cl-denorms-are-zero",)
 _ALIAS_EXPONENT = 9.0
 _BLOCK_LINES = 2**18
 _TEMPERATURES_KEPT = 4096
-_pack_gas = struct_packer(GAS).pack
+_pack_head = struct_packer(GAS_HEAD).pack
 
 
 def switches_for(conditions: Conditions, shape_switch: str) -> frozenset[str]:
@@ -151,13 +151,13 @@ class DeviceLines:
         """The kernels' `Gas`."""
         temperature, atm = conditions.temperature, conditions.pressure / BAR_PER_ATM
         cooling = math.log2(REFERENCE_TEMPERATURE / temperature)
-        log_unit, factors = self._thermal(conditions)
+        log_unit, isotopologues = self._thermal(conditions)
         gain, floor = self._strengths.log_origin - log_unit, variance_floor(step)
         head = SECOND_RADIATION / temperature, cooling, gain, *floor, len(self.lines), len(self._rows)
         broadeners: list[float] = [0] * (3 * MAX_BROADENERS)
         for slot, (_, factor) in enumerate(conditions.terms):
             broadeners[3 * slot : 3 * slot + 3] = atm * factor, slot, self._rows[slot]
-        return _pack_gas(*head, *broadeners, *factors)
+        return _pack_head(*head, *broadeners) + isotopologues
 
     @cached_property
     def _ends(self) -> cl.Buffer:

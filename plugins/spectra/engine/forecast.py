@@ -37,7 +37,7 @@ class Forecasts:
     """Those of one layout. Each depends on its state alone, and not on what was asked before it."""
 
     def __init__(self, launcher: Launcher, lines: DeviceLines, layout: Layout) -> None:
-        self._lines = lines
+        self.layout, self._lines = layout, lines
         self._anchor = lru_cache(_SURVEYS_KEPT)(partial(_surveyed, launcher, lines, layout))
 
     def of(self, state: Conditions, step: float, kernels: MatrixKernels) -> Survey | None:

@@ -89,10 +89,6 @@ kernel void apply_cut_lineshapes(global const float2 *restrict pairs, global con
     product[frequency] = finish_product(sum, frequency, m.size);
 }
 
-#if HAS_FLOAT64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
-
 kernel void sample_spectrum(global const float2 *restrict splines, global const float *restrict wings,
                             MEMBERS, global float *restrict out)
 {
@@ -127,19 +123,20 @@ kernel void sample_spectrum(global const float2 *restrict splines, global const 
         value += (a * b * t * wings[node + 3] - t * b * c * wings[node]) * (1.0f / 6.0f)
                + (a * b * c * wings[node + 1] - a * t * c * wings[node + 2]) * 0.5f;
     }
-    out[point] = value = fmax(value, 0.0f);  // rounding leaves noise of either sign where there are no lines
-#if HAS_FLOAT64
-    if (s.factor && point >= s.padding && point < s.points - s.padding)  // only a single member has a factor
-        ((global double *)out)[(s.points + FINDINGS + 1) / 2 + point - s.padding] = as_double(s.factor) * value;
-#endif
+    out[point] = fmax(value, 0.0f);  // rounding leaves noise of either sign where there are no lines
 }
+
+#if HAS_FLOAT64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
 
 static inline float4 wider(float4 a, float4 b) { return (float4)(fmax(a.xy, b.xy), fmin(a.zw, b.zw)); }
 
 // Completes the `Findings` at the end of each member's row with what the host would otherwise search it for.
+// The first member also makes the widened copy, if it has a factor.
 // A work-group takes STRETCH points. No value is negative, so their bits are in the order of integers.
 kernel __attribute__((reqd_work_group_size(ROW_GROUP, 1, 1)))
-void find_extremes(global const float2 *restrict splines, MEMBERS, global float *out)
+void finish_rows(global const float2 *restrict splines, MEMBERS, global float *out)
 {
     local float4 shared[ROW_GROUP];
     local float shared_peaks[ROW_GROUP];
@@ -156,6 +153,14 @@ void find_extremes(global const float2 *restrict splines, MEMBERS, global float 
         const float value = out[point];
         const bool is_inside = point >= s.padding && point < s.points - s.padding;
         own = wider(own, (float4)(value, is_inside ? value : 0.0f, value, is_inside ? value : INFINITY));
+#if HAS_FLOAT64
+        if (s.factor && is_inside && get_global_id(2) == 0) {
+            const int row = s.points + FINDINGS, rows = get_global_size(2);
+            // Each product is rounded before the difference, as on the host.
+            const float net = rows > 1 ? fma(value, s.shares[0], 0.0f) - fma(out[row + point], s.shares[1], 0.0f) : value;
+            ((global double *)out)[(rows * row + 1) / 2 + point - s.padding] = as_double(s.factor) * net;
+        }
+#endif
     }
     shared[item] = own;
     shared_peaks[item] = peak;

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -21,18 +22,28 @@ from femtolab.plugins.spectra.engine.structs import MEMBER
 #: Where the list's strongest line is about 1e6. Its inverse times 2^30 must fit a float32.
 _NEGLIGIBLE_STRENGTH = 1e-26
 _SUMMARY_BYTES = 64
-_GROUP, _STRETCH = 64, 2048
+_GROUP, _STRETCH = 64, 1024
 _RECORDINGS_KEPT = 64
 #: The numbers that follow a spectrum in its row.
 FINDINGS = len(Findings._fields)
-_NO_MATRIX = (0,) * 14
+_NO_SHAPE = (0,) * 17
 _pack_member = struct_packer(MEMBER).pack
 _pack_float64 = struct.Struct("<d").pack
 
 
-def widened_start(points: int) -> int:
-    """Where the float64 copy begins in a row of float32."""
-    return (points + FINDINGS + 1) // 2 * 2
+class Widening(NamedTuple):
+    """Asks for the window in float64: `factor` times the only row, or the difference of shares of two."""
+
+    factor: float
+    first_share: float = 1.0
+    second_share: float = 0.0
+
+
+def row_values(request: Request, states: int, is_widened: bool) -> tuple[int, int]:
+    """In float32: where a launch's rows end and its widened copy starts, and where that ends."""
+    points = request.grid.points
+    start = (states * (points + FINDINGS) + 1) // 2 * 2
+    return start, start + is_widened * 2 * (points - 2 * request.padding)
 
 
 class MatrixKernels:
@@ -51,6 +62,7 @@ class MatrixKernels:
         self._wing_group, self._cell_rows, self._row_group = (
             (1, 1, 1) if device.kind == "cpu" else (_GROUP, 8, 256)
         )
+        self._plain_group = max(_GROUP, self._row_group)  # for kernels that only move values
         if wide_atomics is None:
             wide_atomics = "cl_khr_int64_base_atomics" in device.cl.extensions
         defines = {
@@ -132,48 +144,38 @@ class MatrixKernels:
         shapes: Sequence[Shape],
         layout: Layout,
         request: Request,
-        factor: float = 0.0,
+        widening: Widening | None = None,
     ) -> cl.Buffer:
         """A row for each state: its values over the request's grid, and then its findings.
 
-        The shapes are of one size; there are none if no line is near. A `factor` is for a single state, whose
-        row it ends with the window's values times that factor, in float64.
+        The shapes are of one size. There are none if no line is near.
         """
         launcher, (_, grid, _, cut, padding), count = self._launcher, request, len(states)
         size, pairs = (shapes[0].size, max([shape.pairs for shape in shapes])) if shapes else (0, 0)
-        line_shape, bits = states[0].shape, int.from_bytes(_pack_float64(factor), "little")
+        line_shape, (factor, *shares) = states[0].shape, widening or (0.0, 0.0, 0.0)
         alike = (
-            *(grid.step / layout.node_spacing if cut is None else -1.0, size - 1, grid.points, padding, bits),
+            *(grid.step / layout.node_spacing if cut is None else -1.0, size - 1, grid.points, padding),
+            *(*shares, int.from_bytes(_pack_float64(factor), "little")),
             *(cut or 0.0, (line_shape and line_shape.speed_dependence) or 0.0),
             *(pairs, layout.chunk_count, layout.nodes),
         )
         gases = [lines.pack(state, grid.step) for state in states]
-        members = [_pack_member(*shape.values, *shape.sampling(grid), *alike) for shape in shapes]
-        members = members or [_pack_member(*_NO_MATRIX, 0, 0, 0.0, *alike)]
+        members = [_pack_member(*shape.values(grid), *alike) for shape in shapes]
+        members = members or [_pack_member(*_NO_SHAPE, *alike)]
 
-        launcher.stage = "spread"
+        launcher.stage, group = "spread", self._plain_group
         gas, member = self._stored("gas", gases), self._stored("members", members)
-        columns, values = (gas, *lines.columns_for(launcher, states)), max(size * pairs * count, 4 * _GROUP)
+        columns, values = (gas, *lines.columns_for(launcher, states)), size * pairs * count or 4 * group
         matrix = launcher.buffer("matrix", 16 * values)
-        row = widened_start(grid.points) + 2 * grid.points if factor else grid.points + FINDINGS
-        result = launcher.buffer("spectrum", 4 * count * row)
         launcher.run(
-            self._kernels["begin"], (values // 4,), (_GROUP,), gases[0], members[0], gas, member, matrix
+            self._kernels["begin"], (values // 4,), (group,), gases[0], members[0], gas, member, matrix
         )
-        arguments = (
-            columns,
-            member,
-            matrix,
-            result,
-            layout,
-            grid.points,
-            (size, pairs, count),
-            cut is not None,
-        )
+        result = launcher.buffer("spectrum", 4 * row_values(request, count, widening is not None)[1])
+        buffers, sizes = (columns, member, matrix, result), (size, pairs, count)
         if self._plan.fft == "scipy":  # it works on the host, between the launches
-            self._stages(*arguments)
+            self._stages(*buffers, layout, request, sizes)
         else:
-            launcher.repeat(self._recording(layout, size, pairs, count), self._stages, *arguments)
+            launcher.repeat(self._recording(layout, *sizes), self._stages, *buffers, layout, request, sizes)
         return result
 
     def _stored(self, name: str, structs: list[bytes]) -> cl.Buffer:
@@ -189,12 +191,12 @@ class MatrixKernels:
         matrix: cl.Buffer,
         result: cl.Buffer,
         layout: Layout,
-        points: int,
+        request: Request,
         sizes: tuple[int, int, int],
-        is_cut: bool,
     ) -> None:
         """`sizes` count bins, pairs of rows and states. The kernels find all else of a state in buffers."""
         launcher, kernels, (size, _, states) = self._launcher, self._kernels, sizes
+        points, is_cut = request.grid.points, request.wing_cut is not None
         if size:
             self._spread(columns, members, matrix, layout, states)
             splines = self._convolve(members, matrix, sizes, is_cut)
@@ -206,7 +208,7 @@ class MatrixKernels:
         items, group = (-(-points // _GROUP) * _GROUP, 1, states), (_GROUP, 1, 1)
         launcher.run(kernels["sample_spectrum"], items, group, splines, wings, members, result)
         items, group = (-(-points // _STRETCH) * self._row_group, 1, states), (self._row_group, 1, 1)
-        launcher.run(kernels["find_extremes"], items, group, splines, members, result)
+        launcher.run(kernels["finish_rows"], items, group, splines, members, result)
 
     def _spread(
         self,
@@ -244,7 +246,7 @@ class MatrixKernels:
         pairs = launcher.buffer("pairs", 8 * values)
         nodes = launcher.buffer("nodes", 4 * states * (2 * pair_count + 1))
         launcher.stage = "transform"
-        launcher.run(kernels["pair_rows"], sizes, group, matrix, members, pairs, nodes)
+        launcher.run(kernels["pair_rows"], sizes, (self._plain_group, 1, 1), matrix, members, pairs, nodes)
         rows, spare = self._fft(pairs, matrix, size, pair_count * states)
 
         launcher.stage = "lineshapes"

@@ -7,7 +7,7 @@ import numpy as np
 from femtolab.compute import WorkQueue
 
 _BLOCKS = 4
-_BLOCK_VALUES = 2**19
+BLOCK_VALUES = 2**19
 
 
 class PinnedArrays:
@@ -27,10 +27,10 @@ class PinnedArrays:
     def empty(self, size: int) -> np.ndarray:
         """float32. It is ordinary memory if it is large, or all blocks are lent."""
         free = next((index for index, (_, lent) in enumerate(self._blocks) if lent() is None), None)
-        if size > _BLOCK_VALUES or (free is None and len(self._blocks) == _BLOCKS):
+        if size > BLOCK_VALUES or (free is None and len(self._blocks) == _BLOCKS):
             return np.empty(size, np.float32)
         block = (
-            self._work.page_locked(_BLOCK_VALUES, np.float32) if free is None else self._blocks.pop(free)[0]
+            self._work.page_locked(BLOCK_VALUES, np.float32) if free is None else self._blocks.pop(free)[0]
         )
         # Made from a memoryview, it is the base of its own slices, and so outlives them all.
         array = np.frombuffer(block.data, np.float32, size)

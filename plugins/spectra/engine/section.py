@@ -29,8 +29,7 @@ class CrossSection(NamedTuple):
     narrowest: float  #: the least half width of a line in or near the window, in cm⁻¹; infinite if none
     is_widened: bool  #: whether some line was too narrow for the step
     patches: tuple[Patch, ...]  #: the parts that a matrix gave, whose faint values are not to be trusted
-    stage_ms: dict[str, float]
     #: Out of equilibrium, that of stimulated emission, which `values` then leave out.
     emission: "CrossSection | None" = None
-    #: A weight that the device was given, and the window's values times it and `unit`, in float64.
+    #: A weight that the device was given, and that times the window's net cross-section, in float64.
     widened: tuple[float, np.ndarray] | None = None

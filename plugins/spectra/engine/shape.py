@@ -79,19 +79,13 @@ def are_widened(lines: Survey | Findings) -> bool:
     return lines.narrowest > 1.0001 * lines.narrowest_unwidened
 
 
-class Axis(NamedTuple):
-    """Node k is at `start + scale * expm1(k * step)`: logarithmic, until the other width takes over."""
-
-    start: float
-    scale: float
-    step: float
-    nodes: int
-
-
-def _axis(low: float, high: float, offset: float, factors: dict[int, float], tolerance: float) -> Axis:
+def _axis(
+    low: float, high: float, offset: float, factors: dict[int, float], tolerance: float
+) -> tuple[float, float, float, int]:
+    """The kernels' `Axis`. Its nodes are spaced logarithmically, until the other width takes over."""
     span = math.log1p((high - low) / (low + offset))
     if high - low <= 1e-6 * high:
-        return Axis(low, low + offset, 1.0, 1)
+        return low, low + offset, 1.0, 1
     # Never one node for a range: wings are proportional to the width, however small it is.
     if factors[2] * span**2 <= tolerance:
         nodes = 2
@@ -99,7 +93,7 @@ def _axis(low: float, high: float, offset: float, factors: dict[int, float], tol
         nodes = 3
     else:
         nodes = max(4, math.ceil(span / (tolerance / factors[4]) ** 0.25) + 1)
-    return Axis(low, low + offset, span / (nodes - 1), nodes)
+    return low, low + offset, span / (nodes - 1), nodes
 
 
 class Shape:
@@ -114,7 +108,7 @@ class Shape:
         self.lorentz = _axis(
             survey.least_width, survey.most_width, offset, _LORENTZ_FACTORS, allowed * for_wings
         )
-        self.planes = self.gauss.nodes * self.lorentz.nodes
+        self.planes = self.gauss[-1] * self.lorentz[-1]
         self.pairs = (self.planes + 1) // 2
         bins = period * tolerance.bins_per_half_width / narrowest
         self.size = max(_SHORTEST_ROW, 2 ** math.ceil(math.log2(bins)))
@@ -132,18 +126,12 @@ class Shape:
         """Its size over the usual limit."""
         return max(self.size * self.planes / _USUAL_CELLS, 8 * self.size / _LONGEST_ROW)
 
-    @property
-    def values(self) -> tuple[float, ...]:
-        """Those of the kernels' `Matrix`."""
-        shifts = self.survey.least_shift, self.survey.most_shift
-        rest = self.bins_per_wavenumber, self.origin, 1 / self._capacity, *shifts, self.size
-        return *self.gauss, *self.lorentz, *rest
-
-    def sampling(self, grid: Grid) -> tuple[int, int, float]:
-        """The first numbers of the kernels' `Sampling`."""
-        first = round((grid.start * self.bins_per_wavenumber - self.origin) * 2**40)
-        height = self._capacity * self.bins_per_wavenumber / self.size  # for a spline coefficient of one
-        return first, round(grid.step * self.bins_per_wavenumber * 2**40), height
+    def values(self, grid: Grid) -> tuple[float, ...]:
+        """Those of the kernels' `Matrix`, and the first of their `Sampling`."""
+        bins, capacity, survey = self.bins_per_wavenumber, self._capacity, self.survey
+        rest = bins, self.origin, 1 / capacity, survey.least_shift, survey.most_shift, self.size
+        first, step = round((grid.start * bins - self.origin) * 2**40), round(grid.step * bins * 2**40)
+        return *self.gauss, *self.lorentz, *rest, first, step, capacity * bins / self.size
 
 
 def _as_float32(value: float) -> float:

@@ -1,6 +1,7 @@
 """The unit in which the kernels count a list's strengths, and what else follows from temperatures alone."""
 
 import math
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -25,14 +26,14 @@ _PROBE_TEMPERATURES = 1e5, 1500.0, 300.0, 50.0, 1.0
 
 class Thermal(NamedTuple):
     log_unit: float  #: ln of the cm/molecule for a strength of one in the kernels
-    isotopologues: list[float]  #: the numbers of the kernels' `Isotopologue`s
+    isotopologues: bytes  #: the end of the kernels' `Gas`
 
 
 class Strengths:
     """`each` is like `map`, and takes the `blocks` of the list in parallel."""
 
     def __init__(self, lines: LineList, blocks: Sequence[slice], each: Callable[..., Iterable]) -> None:
-        self._lines = lines
+        self._lines, self._pack = lines, struct.Struct(f"{2 * len(lines.isotopologues)}f").pack
         found = np.concatenate(list(each(self._find_leaders, blocks)))
         self._leaders = {tuple(found[index].tolist()) for index in _leading(*found.T)}
         self.log_origin = max(max(strength for strength, _ in self._leaders), -1e3)
@@ -52,7 +53,7 @@ class Strengths:
             share = shares.get(number, 1.0) if not chosen or number in chosen else None
             population = 0.0 if share is None else share * population_ratio(species, temperature)
             factors += population, doppler_ratio(temperature, species.mass)
-        factors += [0.0] * (2 * MAX_ISOTOPOLOGUES - len(factors))
+        packed = self._pack(*factors).ljust(8 * MAX_ISOTOPOLOGUES, b"\0")
         c2_over_t = SECOND_RADIATION / temperature
         if excitation is None:
             strongest = max([strength - c2_over_t * energy for strength, energy in self._leaders])
@@ -60,7 +61,7 @@ class Strengths:
             strength, energy, level = self._leaders_of_levels[counts_upper]
             departures = vibration_of(self._lines).departures(temperature, excitation)
             strongest = float((strength - c2_over_t * energy + departures[level]).max())
-        return Thermal(min(max(strongest, -700), 700) - _STRONGEST, factors)
+        return Thermal(min(max(strongest, -700), 700) - _STRONGEST, packed)
 
     def logarithms(self, block: slice) -> np.ndarray:
         """ln S(296 K) without the factors that depend on temperature, which alone exceed float32's range."""

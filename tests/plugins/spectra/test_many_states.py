@@ -24,10 +24,9 @@ from tests.plugins.spectra.reference import (
 @pytest.fixture
 def alone(monkeypatch):
     """The requests that did not go in a batch."""
-    requests, single = [], Absorber.cross_section
-    monkeypatch.setattr(
-        Absorber, "cross_section", lambda self, r, *a: requests.append(r) or single(self, r, *a)
-    )
+    requests, single, quick = [], Absorber.cross_section, Absorber.at_once
+    monkeypatch.setattr(Absorber, "cross_section", lambda self, r: requests.append(r) or single(self, r))
+    monkeypatch.setattr(Absorber, "at_once", lambda self, r, *a: requests.extend(r) or quick(self, r, *a))
     return requests
 
 

@@ -8,7 +8,7 @@ import pytest
 from femtolab.compute.workloads import WrongResult, remember_plan
 from femtolab.jobs import finish
 from femtolab.plugins.spectra import Synthesizer, sections
-from femtolab.plugins.spectra.engine import absorber
+from femtolab.plugins.spectra.engine import absorber, batch
 from femtolab.plugins.spectra.engine.conditions import Conditions
 from femtolab.plugins.spectra.engine.device_lines import DeviceLines
 from femtolab.plugins.spectra.engine.launcher import Launcher
@@ -16,6 +16,7 @@ from femtolab.plugins.spectra.engine.layout import Grid
 from femtolab.plugins.spectra.engine.matrix import MatrixKernels
 from femtolab.plugins.spectra.engine.plan import best_plan, default_plan, plan_key
 from femtolab.plugins.spectra.engine.section import Request
+from femtolab.plugins.spectra.lines.synthetic import synthetic_lines
 from tests.plugins.spectra.reference import (
     calculation_for,
     density,
@@ -30,7 +31,7 @@ from tests.plugins.spectra.reference import (
 def test_a_tuned_plan_that_does_not_fit_is_passed_over(stored, device, caplog):
     key = replace(plan_key(1, 1), size=str(stored))
     remember_plan(device, key, stored)
-    assert best_plan(device, key) == default_plan(device)
+    assert best_plan(device, key, 1) == default_plan(device, 1)
     assert "Ignoring the tuned plan" in caplog.text
 
 
@@ -85,15 +86,19 @@ def test_repeated_launches_follow_the_state_and_the_buffers(device, monkeypatch)
     assert not staged
 
 
-@pytest.mark.parametrize("stop", [2003, 2003.004])
-def test_the_device_widens_to_the_bit_as_the_host_does(stop, device, monkeypatch):
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("stop", "vibration"), [(2303, None), (2303.004, None), (2303, 600), (2303.004, 9000)]
+)
+def test_the_device_widens_to_the_bit_as_the_host_does(stop, vibration, device, monkeypatch):
     if not device.has_float64:
         pytest.skip("the host widens for this device")
-    lines, calculation = random_lines(50, 1995, 2010), calculation_for(2000, stop, 0.004, path_length=0.3)
-    widened = Synthesizer(device, {"a": lines}).compute(calculation)
+    lists = {"a": synthetic_lines(300, 2295, 2308)}
+    calculation = calculation_for(2300, stop, 0.004, path_length=0.3, vibrational_temperature=vibration)
+    widened = Synthesizer(device, lists).compute(calculation, true_wings=False)
     assert widened.absorption_coefficient is widened.sections[0][0].widened[1]
-    monkeypatch.setattr(absorber, "_MOST_WIDENED", 0)
-    plain = Synthesizer(device, {"a": lines}).compute(calculation)
+    monkeypatch.setattr(batch, "_MOST_WIDENED", 0)
+    plain = Synthesizer(device, lists).compute(calculation, true_wings=False)
     np.testing.assert_array_equal(widened.absorption_coefficient, plain.absorption_coefficient)
 
 
