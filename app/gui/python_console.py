@@ -84,7 +84,9 @@ class PythonConsole(QWidget):
         space.update(self._given)
 
     def _follow_palette(self) -> None:
-        self.terminal.set_default_style("linux" if theme.background().lightness() < 128 else "lightbg")
+        style = "linux" if theme.background().lightness() < 128 else "lightbg"
+        self.terminal.set_default_style(style)
+        self._shell.run_line_magic("colors", style)  # of tracebacks
 
 
 def _is_installed() -> bool:

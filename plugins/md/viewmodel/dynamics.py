@@ -202,7 +202,7 @@ class DynamicsModel:
         """A run from this frame of the open file, with the file's own physics or else those of `settings`."""
         assert self.file is not None
         if self.file.settings:
-            settings = self.file.present_settings()
+            settings = self.file.settings_from(index)
         elif not settings.run.units:
             # Left empty, the units would become the file's, and change what the form's numbers mean.
             with suppress(InputError):  # the forecast refuses units that no run has
@@ -211,6 +211,9 @@ class DynamicsModel:
         start = Start(
             file=self.file.path, frame=index, seed=settings.system.seed, **self.file.given.to_state()
         )
+        names = self.file.system.first.type_names
+        if self.file.settings and list(names) != sorted(names):  # its matrices are in that order
+            start = start.replace(type_order=names)
         return settings.replace(system=start)
 
     @property

@@ -18,6 +18,7 @@ from femtolab.plugins.md.viewmodel.history import only_minimises
 if TYPE_CHECKING:
     from femtolab.plugins.md.trajectory import Trajectory
 
+_UNFELT_SIZE = 0.6  # of the smallest other type
 _REDUCED_UNITS = {"length": "σ", "time": "τ", "velocity": "σ/τ", "force": "ε/σ", "mass": "m", "energy": "ε"}
 
 
@@ -51,8 +52,7 @@ def system_of_run(
         diameters = sized.matrix("sigma", first.type_names).diagonal()
         if hasattr(sized, "epsilon"):  # a sigma that nothing feels is no size, as of water's hydrogen
             is_felt = sized.matrix("epsilon", first.type_names).any(axis=1)
-            diameters = (
-                diameters if is_felt.all() else np.where(is_felt, diameters, Scale.of(first).diameters)
-            )
+            unfelt = _UNFELT_SIZE * diameters[is_felt].min(initial=diameters.max())
+            diameters = np.where(is_felt, diameters, unfelt)
     units = {name: settings.units.label(unit) for name, unit in _REDUCED_UNITS.items()}
     return ViewedSystem(first, Scale.of(first, diameters), units, trajectory, settings)

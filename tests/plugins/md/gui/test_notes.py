@@ -185,7 +185,7 @@ def test_a_presets_colouring_does_not_follow_into_a_file(user, drift):
 def test_waters_hydrogen_is_small_and_each_pair_has_a_plot_that_shows(user):
     choose(user.md.panel.preset_box, "Water (SPC/E)")
     user.settle()
-    assert user.shown.stage.scale.diameters.tolist() == pytest.approx([0.62, 3.166])
+    assert user.shown.stage.scale.diameters.tolist() == pytest.approx([0.6 * 3.166, 3.166])
     view = user.md.analysis.view
     user.until(lambda: "H–H" in view.plot.curves)
     assert view.plot.curves["H–H"].opts["pen"].color().lightness() < 180
@@ -206,3 +206,32 @@ def test_an_analysis_that_the_first_stage_cannot_feed_begins_with_the_next(user,
     assert user.md.job.active
     user.press("Stop")
     user.finish_job()
+
+
+def test_a_branch_leaves_out_the_stages_that_are_over(user, tmp_path):
+    stages = "[[stage]]\nname = 'melt'\ntemperature = 200\n[[stage]]\nname = 'age'\ninitial_temperature = 90"
+    open_run(user, tmp_path / "glass.toml", f"{ARGON}timeblocks = 1\nsteps_per_timeblock = 32\n{stages}")
+    user.press("Run")
+    user.finish_job()
+    path, steps = user.md.model.file.path, user.md.model.file.trajectory.steps.tolist()
+    for step, left in {0: [("melt", None), ("age", 90)], 32: [("age", 90)], 64: [("age", None)]}.items():
+        user.open(path)
+        user.view.timeline.set_frame(steps.index(step))
+        click(user.md.card.start_button)
+        assert [(stage.name, stage.initial_temperature) for stage in user.md.form.value().stage] == left
+
+
+def test_a_branch_keeps_the_order_of_types_that_its_matrices_have(user):
+    user.shrink()
+    user.type(
+        system__composition="Z = 0.8, B = 0.2", system__type_order="Z, B", pair__0__sigma="1 0.8; 0.8 0.88"
+    )
+    user.press("Run")
+    user.finish_job()
+    click(user.md.card.start_button)
+    user.settle()
+    scale = user.shown.stage.scale
+    assert (
+        not said(user.md.note.refusal)
+        and dict(zip(scale.type_names, scale.diameters, strict=True))["B"] == 0.88
+    )
