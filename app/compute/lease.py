@@ -8,7 +8,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import portalocker
@@ -26,6 +26,13 @@ _PATIENCE_SECONDS = 900
 _LOOK_SECONDS = 0.5  # between looks at who has the device
 _RENEW_SECONDS = 0.2
 _GATE_SECONDS = 0.002  # for which one pass of the gate holds, since locking is much of a short burst's cost
+_SHARED, _EXCLUSIVE = (kind | LockFlags.NON_BLOCKING for kind in (LockFlags.SHARED, LockFlags.EXCLUSIVE))
+
+
+class _ThreadState(threading.local):
+    holding = False
+    home: str | None = None
+    files: "_Files | None" = None
 
 
 class Lease:
@@ -44,16 +51,24 @@ class Lease:
     def __init__(self, hardware: str, device_name: str) -> None:
         self._name = f"{socket.gethostname()}-{hardware}"  # clusters share home folders
         self._device_name = device_name
-        self._thread = threading.local()
-        self._let_go = threading.Condition()  # so that this process's waiters need not sleep on
+        self._thread = _ThreadState()
+        self._admits_brief = False
 
     def shared(self) -> AbstractContextManager[None]:
         """For ordinary work: waits while a timing or a resident kernel has the device."""
-        return self._hold(LockFlags.SHARED)
+        return self._hold(_SHARED)
 
-    def exclusive(self) -> AbstractContextManager[None]:
-        """For timings and resident kernels: waits until no other lease is held."""
-        return self._hold(LockFlags.EXCLUSIVE)
+    def exclusive(self, admits_brief: bool = False) -> AbstractContextManager[None]:
+        """For timings and resident kernels: waits until no other lease is held.
+
+        Args:
+            admits_brief: Let `brief` work of this process go ahead, which suits a resident kernel on a GPU.
+        """
+        return self._hold(_EXCLUSIVE, admits_brief)
+
+    def brief(self) -> AbstractContextManager[None]:
+        """As `shared`, for a few short kernels such as a picture's, which need not wait for a run."""
+        return nullcontext() if self._admits_brief else self.shared()
 
     def describe_wait(self) -> str:
         """What a wait for the device would now be announced as, for one that happens in a child process."""
@@ -61,29 +76,29 @@ class Lease:
         return self._wait_text(others_at(files.stem) if files else [])
 
     @contextmanager
-    def _hold(self, kind: LockFlags) -> Iterator[None]:
-        if getattr(self._thread, "holding", False) or not (files := self._files()):
+    def _hold(self, kind: LockFlags, admits_brief: bool = False) -> Iterator[None]:
+        if self._thread.holding or not (files := self._files()):
             yield
             return
         try:
             files.note.say(Doing.USING)  # ahead of the locks, so that no holder is ever without a name
             if time.monotonic() > files.gate_due or not files.use.take(kind):
                 self._queue_at_gate(files, kind)
-            self._thread.holding = True
+            self._thread.holding, self._admits_brief = True, admits_brief
             yield
         finally:
+            if self._thread.holding:
+                self._admits_brief = False
             self._thread.holding = False
             files.gate.release()
             files.use.release()
             files.note.say(Doing.NOTHING)
-            with self._let_go:
-                self._let_go.notify_all()
 
     def _queue_at_gate(self, files: "_Files", kind: LockFlags) -> None:
         """A waiter stands in the gate, so a busy loop cannot keep taking the device back ahead of it."""
-        if not files.gate.take(LockFlags.EXCLUSIVE):
+        if not files.gate.take(_EXCLUSIVE):
             files.note.say(Doing.ASKING)
-            self._wait_for(files, files.gate, LockFlags.EXCLUSIVE, Doing.QUEUING)
+            self._wait_for(files, files.gate, _EXCLUSIVE, Doing.QUEUING)
         if not files.use.take(kind):
             files.note.say(Doing.QUEUING)
             self._wait_for(files, files.use, kind, Doing.USING)
@@ -94,7 +109,7 @@ class Lease:
     def _files(self) -> "_Files | None":
         """Each thread locks through files of its own, and keeps them, since opening is slow."""
         home = os.environ.get("FEMTOLAB_HOME", "")
-        if getattr(self._thread, "home", None) != home:
+        if self._thread.home != home:
             self._thread.home, self._thread.files = home, None
             # Where the cache has no locks, the temporary folder is mostly on a local disk that has.
             for place in (lambda folder: folder, temporary_folder):
@@ -112,8 +127,7 @@ class Lease:
             while not lock.take(kind):
                 stop_if_asked()
                 now = time.monotonic()
-                with self._let_go:
-                    self._let_go.wait(0.0005 if now - started < 2 * _LOOK_SECONDS else 0.005)
+                time.sleep(0.0005 if now - started < 2 * _LOOK_SECONDS else 0.005)
                 if now - looked < _LOOK_SECONDS:
                     continue
                 looked, others = now, others_at(files.stem, files.note.path)
@@ -154,7 +168,7 @@ class _Lock:
             self._renew()
         try:
             self._is_held = True  # first, so that an interruption cannot leave it locked
-            portalocker.lock(self._file, kind | LockFlags.NON_BLOCKING)
+            portalocker.lock(self._file, kind)
         except portalocker.LockException as error:
             self._is_held = False
             return not isinstance(error, portalocker.AlreadyLocked)  # a failing lock server stops no run

@@ -7,6 +7,7 @@ from femtolab.compute import Device
 from femtolab.compute.levels import Levels, LevelsModel
 from femtolab.errors import InputError
 from femtolab.plugins.md.analysis.quantities import quantities
+from femtolab.plugins.md.model.device_frame import fetched
 from femtolab.plugins.md.model.frame import Frame, Integers, Reals
 from femtolab.plugins.md.rendering.annotation import Annotation
 from femtolab.plugins.md.rendering.appearance import Appearance, Shot
@@ -117,7 +118,7 @@ class Easel:
         assert self._painter is not None
         first = self._first(system, reference, shot.appearance)
         if isinstance(wanted, Frame):
-            index, frame, earlier = None, wanted, self._before(wanted, shot.appearance.trail)
+            index, frame, earlier = None, fetched(wanted), self._before(wanted, shot.appearance.trail)
         else:
             index, (frame, earlier) = wanted, self._reel.take(wanted, shot.appearance)
         shot = possible(shot, frame)

@@ -174,8 +174,7 @@ class LiveRun:
                 frame = simulation.snapshot() if is_last or is_due or for_probe else None
                 if probe is not None:
                     probe.feed(scalars, frame, burst.ends_block, is_last)
-                is_shown = is_last or (is_due and self.is_watched())  # else it never leaves the device
-                newest = fetched(frame) if frame is not None and is_shown else update.frame
+                newest = update.frame if frame is None else frame  # whoever draws it fetches it
                 if is_due:
                     # The lesser of two, since one may have waited for other work on the device.
                     last_cost, cost = cost, time.perf_counter() - started

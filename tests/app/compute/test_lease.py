@@ -64,6 +64,18 @@ def test_shared_leases_overlap_and_an_exclusive_one_waits(lease):
     assert exclusive.wait(30)
 
 
+def test_brief_work_passes_only_a_holder_that_admits_it(lease):
+    with lease.exclusive(admits_brief=True):
+        shared = acquire_in_a_thread(lease.shared)
+        assert acquire_in_a_thread(lease.brief).wait(30)
+        assert not shared.is_set()
+    assert shared.wait(30)
+    with lease.exclusive():
+        brief = acquire_in_a_thread(lease.brief)
+        assert not brief.wait(0.2)
+    assert brief.wait(30)
+
+
 def test_a_busy_holder_cannot_starve_a_waiter(lease):
     acquired, deadline = acquire_in_a_thread(lease.exclusive), time.monotonic() + 30
     while not acquired.is_set():
