@@ -4,9 +4,11 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from femtolab.jobs import start_thread
 from femtolab.plugins.md.run.frame_batch import FrameBatch
@@ -40,7 +42,8 @@ class Share(NamedTuple):
     replica: int
 
 
-Item = FrameBatch | Scalars | Share | BlockEnd
+Part = FrameBatch | Scalars | Share
+Item = Part | BlockEnd
 
 
 class WriterThread:
@@ -226,21 +229,14 @@ class FileQueue:
             self._append(items)
 
     def _append(self, items: Sequence[Item], committed: BlockEnd | None = None) -> None:
-        """A replica's blocks go in as one, unless something has changed between them."""
-        shares: list[Share] = []
+        """Blocks go in as one, unless something has changed between them."""
+        parts: list[Part] = []
         for item in items:
-            if isinstance(item, Share):
-                shares.append(item)
-                continue
-            is_plain = isinstance(item, BlockEnd) and not (item.events or item.new_metadata)
-            if shares and is_plain and item is not committed:
-                continue
-            self._append_shares(shares)
-            if isinstance(item, FrameBatch):
-                self.writer.append_frames(item.steps, item.times, item.edges, item.download(self._elements))
-            elif isinstance(item, Scalars):
-                self._append_scalars(item)
-            else:
+            if not isinstance(item, BlockEnd):
+                parts.append(item)
+            elif item.events or item.new_metadata or item is committed:
+                self._append_parts(parts)
+                parts = []
                 for event in item.events:
                     self.writer.log(event)
                 self.writer.keep_files(item.files)
@@ -248,25 +244,33 @@ class FileQueue:
                     self.writer.update_metadata(item.new_metadata)
                 if item is not committed:
                     self.writer.end_block(item.finished_blocks)
-        self._append_shares(shares)
+        self._append_parts(parts)
 
-    def _append_scalars(self, scalars: Scalars) -> None:
-        columns = {name: scalars.column(name) for name in self._observables}
-        self.writer.append_scalars(scalars.steps, scalars.times, columns)
-
-    def _append_shares(self, shares: list[Share]) -> None:
-        """It empties the list."""
-        batches = [b for s in shares for b in s.stretch.frames_of(s.replica) if b.on_device]
+    def _append_parts(self, parts: Sequence[Part]) -> None:
+        batches: list[FrameBatch] = []
+        rows: list[Scalars] = []
+        for kind, group in groupby(parts, type):
+            alike: list[Any] = list(group)
+            if kind is Share:
+                batches += [b for s in alike for b in s.stretch.frames_of(s.replica) if b.on_device]
+                rows.append(joined_scalars([share.stretch for share in alike], alike[0].replica))
+            else:
+                (batches if kind is FrameBatch else rows).extend(alike)
         if batches:
             steps, times, edges = map(
-                np.concatenate, zip(*((b.steps, b.times, b.edges) for b in batches), strict=True)
+                _joined, zip(*((b.steps, b.times, b.edges) for b in batches), strict=True)
             )
             fetched = [batch.download(self._elements) for batch in batches]
-            elements = {name: np.concatenate([each[name] for each in fetched]) for name in fetched[0]}
+            elements = {name: _joined([each[name] for each in fetched]) for name in fetched[0]}
             self.writer.append_frames(steps, times, edges, elements)
-        if shares:
-            self._append_scalars(joined_scalars([share.stretch for share in shares], shares[0].replica))
-        shares.clear()
+        if rows:
+            scalars = Scalars.join(rows)
+            columns = {name: scalars.column(name) for name in self._observables}
+            self.writer.append_scalars(scalars.steps, scalars.times, columns)
+
+
+def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _bytes_of(item: Item) -> int:

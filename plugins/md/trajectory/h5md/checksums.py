@@ -1,6 +1,6 @@
 """The checksums in a file of format version 2: making them, and finding out how much of a file is whole.
 
-Each element of a frame has a CRC-32, so that it can be read alone. Each block ends with a *mark*: the counts
+Each element of a frame has a CRC-32, so that it can be read alone. Each commit ends with a *mark*: the counts
 so far, and the running CRC-32 of every series. Datasets that never change have theirs as an attribute.
 """
 
