@@ -40,6 +40,19 @@ class Agenda:
         return cls(int(offsets[-1]), entries, detailed, *(np.flatnonzero(duties & b) for b in (_ROW, _FRAME)))
 
     @cached_property
+    def first_entry(self) -> list[int]:
+        return self.entries[0].tolist()
+
+    @cached_property
+    def as_bytes(self) -> NDArray[np.uint8]:
+        return self.entries.ravel().view(np.uint8)
+
+    @cached_property
+    def ends_on_step(self) -> bool:
+        """As a block does."""
+        return int(self.entries[-1, 1]) & (_ROW | Duty.PEEK) == _ROW
+
+    @cached_property
     def later_blocks(self) -> Steps:
         """The offsets at which the kernel begins a block by itself."""
         return self.offsets[np.flatnonzero(self.entries[:, 1] & _NEXT_BLOCK)]

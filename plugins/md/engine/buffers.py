@@ -39,36 +39,22 @@ class Checkpoint(Protocol):
     def download(self) -> State: ...
 
 
-class _Part(NamedTuple):
-    """Of a checkpoint's buffer. Places and sizes are in bytes."""
-
-    name: str  #: of the kernel's buffer that it is copied from
-    dtype: np.dtype
-    start: int
-    size: int
-    sources: tuple[int, int]  #: where it is there, on either side
-
-
-@dataclass(frozen=True, eq=False)
-class _Copies:
+class _SavedState(NamedTuple):
     step: int
     box: NDArray[np.floating]
     values: Mapping[str, float]
     buffer: cl.Buffer
-    copied: cl.Event
-    parts: Sequence[_Part]
-    changing: Sequence[str]  #: the properties that the last parts hold, in the order of the slots
+    parts: Mapping[str, tuple[int, tuple[int, int], np.dtype]]  #: of the buffer: offset, shape and type
+    size: int
+    changing: Sequence[str]  #: the properties that it holds, in the order of the slots
     queue: cl.CommandQueue
 
     def download(self) -> State:
-        held = np.empty(self.parts[-1].start + self.parts[-1].size, np.uint8)
-        cl.enqueue_copy(self.queue, held, self.buffer, wait_for=[self.copied])
-        found = [
-            (part.name, held[part.start : part.start + part.size].view(part.dtype)) for part in self.parts
-        ]
-        arrays = {name: values.reshape(-1, 4) for name, values in found if name != "properties"}
+        held = np.empty(self.size, np.uint8)
+        cl.enqueue_copy(self.queue, held, self.buffer)
+        arrays = {name: np.ndarray(shape, dtype, held, at) for name, (at, shape, dtype) in self.parts.items()}
         by_id = {}
-        for name, (_, by_slot) in zip(self.changing, found[len(arrays) :], strict=True):
+        for name, by_slot in zip(self.changing, arrays.pop("properties"), strict=True):
             by_id[name] = np.empty_like(by_slot)
             by_id[name][arrays["tags"][:, 3]] = by_slot
         return State(step=self.step, box=self.box, values=self.values, properties=by_id, **arrays)
@@ -235,7 +221,7 @@ class Buffers:
 
         needs = Allotment(layout, plan, state, sums)
         self.numbers, self._lists = needs.numbers, needs.lists
-        self._parts = _checkpoint_parts(layout, state, needs.stride)
+        self._lay_out_state(layout, state)
         self._sections, self._frame_bytes = needs.sections, needs.frame_bytes
         self.max_frames = min(max(2, _FRAME_BYTES_PER_BURST // self._frame_bytes), MAX_DUTIES // 2)
         schedule_bytes = len(layout.followed) * SCHEDULE_SIZE * self._real.itemsize
@@ -315,34 +301,26 @@ class Buffers:
         buffer = self._borrow(room * self._frame_bytes)
         return DeviceFrames(buffer, count, self._frame_bytes, self._sections, self._download_queue)
 
-    def checkpoint(self, control: np.void, values: Mapping[str, float]) -> Checkpoint:
-        side, position_side, parts = int(control["side"]), int(control["position_side"]), self._parts
-        copy = self._borrow(parts[-1].start + parts[-1].size)
-        for name, _, start, size, sources in parts:
-            source = sources[position_side if name == "positions" else side]
-            copied = cl.enqueue_copy(
-                self.queue, copy, self.buffers[name], byte_count=size, src_offset=source, dst_offset=start
-            )
-        self.queue.flush()
-        step, box = int(control["step"]), control["box"].copy()
-        return _Copies(step, box, values, copy, copied, parts, self._changing, self._download_queue)
+    def new_state(self) -> cl.Buffer:
+        """For the kernel `save_state`."""
+        return self._borrow(self._state_bytes)
 
+    def checkpoint(
+        self, saved: cl.Buffer, step: int, box: NDArray, values: Mapping[str, float]
+    ) -> Checkpoint:
+        where = saved, self._parts, self._state_bytes, self._changing, self._download_queue
+        return _SavedState(step, box, values, *where)
 
-def _checkpoint_parts(layout: Layout, state: State, stride: int) -> list[_Part]:
-    real = state.velocities.dtype
-    # With the numbers that a particle has, and after how many strides it begins on either side.
-    wanted = [(name, getattr(state, name).dtype, 4, (0, 1)) for name in _SIDED]
-    wanted += [("memory", real, 4, (0, 0))] * (layout.memory is not None)
-    changing = range(len(layout.system.changing_properties))
-    wanted += [("properties", real, 1, (k, len(layout.properties) + k)) for k in changing]
-    parts, start = [], 0
-    for name, dtype, width, (one, other) in wanted:
-        row = width * dtype.itemsize
-        parts.append(
-            _Part(name, dtype, start, len(state.tags) * row, (one * stride * row, other * stride * row))
-        )
-        start += parts[-1].size
-    return parts
+    def _lay_out_state(self, layout: Layout, state: State) -> None:
+        """As in checkpoint.cl."""
+        dtypes = {"positions": state.positions.dtype, "velocities": self._real}
+        dtypes |= {} if layout.memory is None else {"memory": self._real}
+        self._parts: dict[str, tuple[int, tuple[int, int], np.dtype]] = {}
+        self._state_bytes = 0
+        for name, dtype in (dtypes | {"tags": state.tags.dtype, "properties": self._real}).items():
+            shape = (len(self._changing), self._count) if name == "properties" else (self._count, 4)
+            self._parts[name] = self._state_bytes, shape, dtype
+            self._state_bytes += math.prod(shape) * dtype.itemsize
 
 
 def whole_quads(words: float) -> int:

@@ -161,7 +161,7 @@ def kernel_source(layout: Layout, control_declarations: str, shape: str, seating
             physics_source(layout),
             _kernel_files("pairs", *_LIST_FILES[shape], "sequence", "phases"),
             _kernel_files("clusters") if layout.clusters else "",
-            seating + _kernel_files("replicas") if seating else "",
+            seating + _kernel_files("replicas") if seating else _kernel_files("checkpoint"),
             _kernel_files("step"),
         ]
     )

@@ -34,6 +34,9 @@ _NEEDED_FOR = {
     "slot_of": "FINDS_PARTICLES",
 }
 _FOR_CELLS = ["links", "cell_chains", "cell_starts", "group_counts"]
+_SAVER_ARGUMENTS = ("rows", "positions", "velocities", "memory", "tags", "properties", "count", "stride")
+_SAVER_GROUP = 64
+_START, _DONE = int(Phase.START), int(Phase.DONE)
 
 
 @dataclass
@@ -106,7 +109,8 @@ class SystemKernel(ABC):
     def device_bytes(self) -> int: ...
 
     @abstractmethod
-    def save_checkpoint(self) -> None: ...
+    def save_checkpoint(self) -> None:
+        """After an agenda that ends on step."""
 
     @abstractmethod
     def run(self, agenda: Agenda) -> tuple[NDArray[np.float64], DeviceFrames | None]:
@@ -201,13 +205,24 @@ class StepKernel(SystemKernel):
         self.program = self.build(options=register_limit(plan, device, state.velocities.dtype))
         # Launches take turns reading one record and writing the other.
         self._records = [self.buffers.buffers["agenda"], self.buffers.buffers["rows"]]
-        self._kernels = [self.program.kernel("advance") for _ in range(2)]
+        self._kernels = [self.program.kernel("advance") for _ in range(1 if plan.resident else 2)]
         self._names = ["before", "after", *ARGUMENTS, *layout.arrays]
         if places := self.buffers.places:
             unpacked = (name for name in self._names[2:] if name not in places)
             self._names = ["pack", "before", "after", *places, *unpacked]
         self._frames_at = self._names.index("frames")
         self._set_arguments()
+        self._saver = self.program.kernel("save_state")
+        held = self.buffers.buffers | {
+            name: np.uint32(self.buffers.numbers[name]) for name in ("count", "stride")
+        }
+        for index, name in enumerate(_SAVER_ARGUMENTS):
+            self._saver.set_arg(index, None if name in self._unused else held[name])
+        self._saver_size = (_SAVER_GROUP * math.ceil(len(state.tags) / _SAVER_GROUP),)
+        self._saved: cl.Buffer | None = (
+            self.buffers.new_state()
+        )  # what the present launch leaves its state in
+        self._step = state.step  # reading the record is slow
         self._launches_per_step, self.joins_blocks = 1.0, not self._can_rest
         # An idle launch: some drivers only now compile, or refuse the work-group size.
         self._launch(1, np.zeros(0, np.uint8), 0)
@@ -218,7 +233,7 @@ class StepKernel(SystemKernel):
         numbers = {name: np.uint32(n) for name, n in (buffers.numbers | buffers.places).items()}
         values = {**buffers.buffers, **dict.fromkeys(self._unused), **numbers, "pack": buffers.pack}
         records = values["agenda"], values["rows"]
-        for kernel, (before, after) in zip(self._kernels, (records, records[::-1]), strict=True):
+        for kernel, (before, after) in zip(self._kernels, (records, records[::-1]), strict=False):
             for index, name in enumerate(self._names):
                 kernel.set_arg(index, (values | {"before": before, "after": after})[name])
 
@@ -230,38 +245,54 @@ class StepKernel(SystemKernel):
     def device_bytes(self) -> int:
         return self.buffers.total_bytes
 
+    @property
+    def step(self) -> int:
+        return self._step
+
+    def skip_to(self, step: int) -> None:
+        super().skip_to(step)
+        self._step = step
+
     def save_checkpoint(self) -> None:
+        assert self._saved is not None
         present = self.control["values"].tolist()
         values = {name: present[at] for name, at in self.layout.state_places.items()}
-        self.checkpoint = self.buffers.checkpoint(self.control, values)
+        self.checkpoint = self.buffers.checkpoint(self._saved, self._step, self.control["box"].copy(), values)
 
     def run(self, agenda: Agenda) -> tuple[NDArray[np.float64], DeviceFrames | None]:
         frames = self.buffers.new_frames(len(agenda.frames)) if len(agenda.frames) else None
-        control, last_step = self.control, self.step + agenda.steps
+        self._saved = self.buffers.new_state() if agenda.ends_on_step else None
+        control, last_step = self.control, self._step + agenda.steps
         if self.layout.tabulated:
             cl.enqueue_copy(self._queue, self.buffers.buffers["timetable"], self.timetable(last_step))
-        control["steps_to_duty"], control["next_duties"] = agenda.entries[0].tolist()
+        control["steps_to_duty"], control["next_duties"] = agenda.first_entry
         control["duties_done"] = control["frames_done"] = 0
-        control["phase"] = int(Phase.START)
-        first_phase, entries = int(control["phases_done"]), agenda.entries.ravel().view(np.uint8)
+        control["phase"] = _START
+        first_phase, entries = int(control["phases_done"]), agenda.as_bytes
         if self.layout.followed and len(agenda.later_blocks):
             entries = self._with_schedules(entries, (self.step + agenda.later_blocks).tolist())
 
         needs_device = self.plan.resident and self.plan.work_groups > 1
-        with self.device.lease.exclusive() if needs_device else self.device.lease.shared():
+        with (
+            self.device.lease.exclusive(admits_brief=self.device.is_gpu)
+            if needs_device
+            else self.device.lease.shared()
+        ):
             while True:
                 for kernel in self._kernels:
                     kernel.set_arg(self._frames_at, frames.buffer if frames else None)
                 rows = self._launch_until(last_step, entries, len(agenda.offsets))
-                if (phase := int(control["phase"])) == Phase.LISTS_FULL:
+                if (phase := int(control["phase"])) == _DONE:
+                    break
+                if phase == Phase.LISTS_FULL:
                     self.buffers.grow_lists()
                     self._set_arguments()
                     control["phase"] = Phase.START
-                elif phase > Phase.START:
+                elif phase == Phase.AT_REST:
                     break
-            if phase not in (Phase.DONE, Phase.AT_REST):
-                raise Halt(Phase(phase), self.step, self.buffers.read_signal(Signal.BLOWN_UP_ID))
-        if phase == Phase.AT_REST:
+                elif phase > _START:
+                    raise Halt(Phase(phase), self.step, self.buffers.read_signal(Signal.BLOWN_UP_ID))
+        if phase != _DONE:
             rows, frames = self.until_rest(rows, frames)
         elif agenda.steps >= 16 and not self.defines["LINGERS"]:
             self._launches_per_step = (int(control["phases_done"]) - first_phase) % 2**32 / agenda.steps
@@ -302,11 +333,15 @@ class StepKernel(SystemKernel):
         sent = cl.enqueue_copy(self._queue, self._records[0], orders, is_blocking=False)
         for launch in range(count):
             cl.enqueue_nd_range_kernel(self._queue, self._kernels[launch & 1], size, group)
+        if self._saved is not None:
+            self._saver.set_arg(len(_SAVER_ARGUMENTS), self._saved)
+            cl.enqueue_nd_range_kernel(self._queue, self._saver, self._saver_size, (_SAVER_GROUP,))
         received = self.buffers.received[: len(record) + row_count * width * self.sum_type.itemsize]
         self._queue.finish()  # on NVIDIA, waiting inside the read would hold up the recorder's reads
         cl.enqueue_copy(self._queue, received, self._records[1])
         sent.wait()
         record[:] = received[: len(record)]
+        self._step = int(self.control["step"])
         return received[len(record) :].view(self.sum_type).reshape(row_count, width)
 
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -290,7 +291,12 @@ def _joined_agenda(
 
 def _periodic_duties(layout: Layout, block: BlockSpec, first: int, steps: int) -> tuple[int, Periodic]:
     """How many of these steps one burst has room for, and what falls due in them."""
-    periods = {_ROW: block.rows_every, **layout.duty_periods}
-    steps = min(steps, max(1, int(MAX_DUTIES / 4 / sum(1 / each for each in periods.values()))))
-    steps = min(steps, TIMETABLE_STEPS - 1) if layout.tabulated else steps
-    return steps, tuple((bit, min(-first % period, steps), period) for bit, period in periods.items())
+    periods = (_ROW, block.rows_every), *layout.duty_periods.items()
+    steps = min(steps, _most_steps(periods, bool(layout.tabulated)))
+    return steps, tuple([(bit, min(-first % period, steps), period) for bit, period in periods])
+
+
+@lru_cache
+def _most_steps(periods: tuple[tuple[int, int], ...], has_timetable: bool) -> int:
+    steps = max(1, int(MAX_DUTIES / 4 / sum(1 / period for _, period in periods)))
+    return min(steps, TIMETABLE_STEPS - 1) if has_timetable else steps

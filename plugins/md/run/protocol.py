@@ -1,8 +1,10 @@
 """A run's stages, and the pieces that each of them is computed with."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +37,7 @@ from femtolab.plugins.md.run.settings import (
 )
 
 _NUMBERS_PER_STAGE = 1000
+_FIRST_BLOCK = attrgetter("first_block")
 _MOST_QUASISTATIC_STEPS = 100_000  # for one increment; those that are not needed cost nothing
 
 
@@ -151,7 +154,7 @@ class Protocol:
 
     def stage_of(self, block: int) -> ResolvedStage:
         """Blocks beyond the planned end belong to the last stage."""
-        return next(stage for stage in reversed(self.resolved_stages) if stage.first_block <= block)
+        return self.resolved_stages[bisect_right(self.resolved_stages, block, key=_FIRST_BLOCK) - 1]
 
     @property
     def last_step(self) -> int:
