@@ -158,7 +158,7 @@ def resolve(
         refuse("resident", f"{asked['work_groups']} work-groups cannot run together on {units} compute units")
         chosen = choose(asked, device, count, neighbours, real)
     relative_skin = chosen.pop("relative_skin")
-    if shape == "gpu" and any(phase.over_pairs for piece in system.pieces for phase in piece.all_phases):
+    if any(phase.over_pairs for piece in system.pieces for phase in piece.all_phases):
         relative_skin *= 0.8  # a listed pair is visited more than once in a step
     skin = asked.get("skin", round(relative_skin * interaction_length(system), 6))
     if chosen.get("bricks"):
@@ -272,6 +272,6 @@ def _choose_for_cpu(
         "rows_per_range": asked.get("rows_per_range", 2 if neighbours > 45 else 1),  # for compact clusters
         "resident": asked.get("resident", groups == 1),
         "work_groups": groups,
-        "relative_skin": 0.42,
+        "relative_skin": 0.45 if neighbours < _FEW_NEIGHBOURS else 0.32,
         "all_pairs": count <= 64,
     }

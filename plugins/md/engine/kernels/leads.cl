@@ -1,7 +1,6 @@
 // Lists hold while each particle is within half the skin of the place at which it was listed. That place need not be
 // where it was then. It lies a lead ahead on the particle's way, so that the lists last up to twice as long.
 
-#define LEADS (HAS_PAIRS && VECTOR_WIDTH == 1)
 #define LEAD_SAMPLE 256
 #define LONGEST_LEAD2 R(0.64)  // of the safe drift's square
 
@@ -15,7 +14,7 @@ INLINE fixed4 last_hop(const World *w, uint slot)
 // That is next to none where a hop says nothing of the next, as in Brownian motion. The whole group must call it.
 INLINE real hops_to_lead(const World *w)
 {
-    if (!LEADS || w->control->lists_stale != STALE_OUTRUN) return 0;
+    if (!HAS_PAIRS || w->control->lists_stale != STALE_OUTRUN) return 0;
     const Box box = load_box(w->control->box);
     sum_t beyond = 0, hops = 0;
     for (uint k = member(); k < LEAD_SAMPLE; k += GROUP_SIZE) {
@@ -38,7 +37,7 @@ INLINE real hops_to_lead(const World *w)
 INLINE fixed4 place_to_list(const World *w, uint slot, fixed4 at, real hops)
 {
     local const Control *c = w->control;
-    if (!LEADS || c->lists_stale == STALE_AFRESH) return at;
+    if (!HAS_PAIRS || c->lists_stale == STALE_AFRESH) return at;
     if (c->lists_stale == STALE_SORTED) return w->listed_at[slot];  // so that more room for the lists changes no bit
     const real3 hop = to_fractions(last_hop(w, slot)), way = along_edges(load_box(c->box), hop);
     const real length2 = dot3(way, way), longest2 = LONGEST_LEAD2 * c->safe_drift2;

@@ -40,7 +40,7 @@ typedef struct {
 
 INLINE uint row_of(const World *w, uint slot)
 {
-    const uint4 top = top_bits(positions(w)[slot]);
+    const uint4 top = top_bits(listed_places(w)[slot]);
     return mul_hi(top.z, w->control->cells[2]) * w->control->cells[1] + mul_hi(top.y, w->control->cells[1]);
 }
 
@@ -59,7 +59,7 @@ INLINE global real4 *shares(const World *w, int quad) { return w->forces + (ulon
 
 INLINE Search search_near_cluster(const World *w, uint slot, uint members)
 {
-    global const fixed4 *own = positions(w) + slot;
+    global const fixed4 *own = listed_places(w) + slot;
     offset4 low = 0, high = 0;
     for (uint k = 1; k < members; k++) {
         low = min(low, as_offset4(own[k] - own[0]));
@@ -73,13 +73,13 @@ INLINE Search search_near_cluster(const World *w, uint slot, uint members)
 // Sets the candidates' bits, a vector of them against each member in turn. Those outside the section get none.
 INLINE void test_candidates(const World *w, uint slot, Section section, uint *candidates, uint count)
 {
-    global const fixed4 *all = positions(w);
+    global const fixed4 *all = listed_places(w);
     const Box scale = fixed_scale(w);
     const real range2 = w->control->list_range * w->control->list_range;
     Particles members[4];
 #pragma unroll
     for (uint own = 0; own < 4; own++) {
-        const fixed4 at = positions(w)[min(slot + own, w->count - 1)];
+        const fixed4 at = listed_places(w)[min(slot + own, w->count - 1)];
         members[own] = (Particles){at.x, at.y, at.z};
     }
     vstore16((uint16)PAD(slot), 0, candidates + count);

@@ -66,7 +66,7 @@ def count_rebuilds(monkeypatch):
     return lambda: int(made[-1].control["rebuilds"])
 
 
-@pytest.mark.parametrize("plan", [GPU_SHAPE, BRICKS], ids=["gpu", "bricks"])
+@pytest.mark.parametrize("plan", [CPU_SHAPE, GPU_SHAPE, BRICKS], ids=["cpu", "gpu", "bricks"])
 def test_lists_that_lead_particles_last_longer_and_miss_no_pair(device, plan, monkeypatch):
     """Pairs meet head-on at all ages of the lists. The others are too far away to matter."""
     rebuilds, rng = count_rebuilds(monkeypatch), np.random.default_rng(7)
