@@ -37,6 +37,7 @@ class KeptRuns(QObject):
         self._scalars, self._analysis = scalars, analysis
         #: What the form's settings were made from: a preset, a run file or a frame.
         self.origin = ""
+        self._last_of: dict[str, RunSettings] = {}  # by origin
         self.overlays = JobRunner(self, poll_ms=50)
         self.overlays.ended.connect(self._pin_found)
         self._waiting: deque[tuple[str, Iterator[Overlay | Progress]]] = deque()
@@ -44,6 +45,12 @@ class KeptRuns(QObject):
         for plot in scalars.by_title.values():
             plot.source_name = self.name_shown
         analysis.view.plot.source_name = self._name_analysis
+
+    def follow_form(self, before: RunSettings, after: RunSettings, preset: str) -> None:
+        """An edit keeps the origin, and undoing the choice of another brings it back."""
+        self._last_of[self.origin] = before
+        undone = (origin for origin, last in self._last_of.items() if last == after)
+        self.origin = preset or next(undone, self.origin)
 
     def name_for(self, settings: RunSettings) -> str:
         """The temperature comes first, since it is what most often tells two runs apart."""

@@ -137,7 +137,7 @@ class Dynamics(Workspace):
     def _take_settings(self, settings: RunSettings) -> None:
         if self.model.run is None and settings.system != self.model.settings.system:
             self.controls.slow_start.setChecked(settings.system == self._showpiece)
-        self.kept.origin = self.panel.preset_box.currentText() or self.kept.origin
+        self.kept.follow_form(self.model.settings, settings, self.panel.preset_box.currentText())
         self.model.edit(settings)
         self._show_units()
 

@@ -3,6 +3,8 @@
 import itertools
 
 import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
 
 from tests.app.gui.actions import choose, click, drop
@@ -235,3 +237,15 @@ def test_a_branch_keeps_the_order_of_types_that_its_matrices_have(user):
         not said(user.md.note.refusal)
         and dict(zip(scale.type_names, scale.diameters, strict=True))["B"] == 0.88
     )
+
+
+def test_a_run_is_not_named_after_a_preset_that_was_undone(user):
+    user.shrink()
+    choose(user.md.panel.preset_box, "Water (SPC/E)")
+    QTest.keyClick(
+        user.md.form.editor("system.density").line, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier
+    )
+    user.settle()
+    user.press("Run")
+    user.finish_job()
+    assert user.md.card.name.text() == "T = 1.8, Melting crystal"
