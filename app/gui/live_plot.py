@@ -13,7 +13,7 @@ import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QEvent, QObject, QPoint, QSize, Qt, Signal
-from PySide6.QtGui import QPen
+from PySide6.QtGui import QPen, QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QMenu, QToolButton, QWidget
 
 from femtolab.compute.levels import Levels
@@ -23,6 +23,7 @@ from femtolab.gui import theme
 from femtolab.gui.csv_overlay import lay_csv_over
 from femtolab.gui.curves import SHORT_CURVE, set_points
 from femtolab.gui.figures import save_figure
+from femtolab.gui.legends import LegendAbove
 from femtolab.gui.levels_bar import ticks
 from femtolab.gui.pins import Pins
 from femtolab.gui.runners import reporting
@@ -108,22 +109,28 @@ class LivePlot(pg.PlotWidget):
         x_label: The name of the horizontal axis with its unit, as in "Wavenumber (cm⁻¹)".
         y_label: The same for the vertical axis.
         legend: Show the names of the curves.
+        legend_above: Put them in rows above the plot, where they cover nothing. A lone curve has none then.
         **options: Passed to pyqtgraph's `PlotWidget`.
     """
 
     _data_changed = Signal()
 
-    def __init__(self, x_label: str, y_label: str, legend: bool = True, **options: Any) -> None:
+    def __init__(
+        self, x_label: str, y_label: str, legend: bool = True, legend_above: bool = False, **options: Any
+    ) -> None:
         axes = {side: _Axis(side) for side in ("bottom", "left")}
         super().__init__(enableMenu=False, axisItems=axes, **options)
         self.curves: dict[str, pg.PlotDataItem] = {}
         self.legend = self.addLegend(offset=(-6, 4), verSpacing=-6) if legend else None
+        #: What the legend above the plot calls a lone curve among pinned ones. Empty keeps its name.
+        self.lone_name = ""
         #: Gives what pinned copies of the curves are called, such as the name of their run.
         self.source_name: Callable[[], str] = lambda: "pinned"
         #: Pins that the plot's owner keeps and draws itself, by name, each with the function that removes it.
         self.own_pins: dict[str, Callable[[], None]] = {}
         self.pins = Pins(self)
         self.pins.changed.connect(self.curves_changed)
+        self._legend_above = LegendAbove(self, self.legend) if legend and legend_above else None
         self.pin_button = QToolButton(self, autoRaise=True)
         self.pin_button.setAccessibleName("Pin")
         self.pin_button.hide()
@@ -201,6 +208,7 @@ class LivePlot(pg.PlotWidget):
         self.pin_button.setVisible(bool(self.curves or self.pins.shown or self.own_pins))
         if self.legend is not None:
             self.legend.adjustSize()  # pyqtgraph would keep the width of a long name that has gone
+        self._lay_out_legend()
 
     def curve_points(self, name: str) -> tuple[ArrayLike, ArrayLike]:
         """The x and y that are pinned. Override it if `set_curve` is given only the points in view.
@@ -276,6 +284,19 @@ class LivePlot(pg.PlotWidget):
         super().changeEvent(event)
         if event.type() == QEvent.Type.PaletteChange and "labels" in self.__dict__ and self.plotItem:
             self._follow_palette()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._lay_out_legend()
+
+    def _lay_out_legend(self) -> None:
+        if (above := self.__dict__.get("_legend_above")) is None or self.plotItem is None:
+            return  # it may be being made, or closed
+        lone = self.lone_name if len(self.curves) == 1 else ""
+        entries = {name: lone or name for name in self.curves} | {
+            pin.name: pin.name for pin in self.pins.shown
+        }
+        above.lay_out(entries if len(self.curves) > 1 or self.pins.shown else {})
 
     def _follow_palette(self) -> None:
         self.setBackground(theme.background())

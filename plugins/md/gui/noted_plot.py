@@ -1,22 +1,18 @@
 """A plot that can say why it is empty, with its legend above the curves."""
 
-import html
 from collections.abc import Mapping
 from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QResizeEvent, qGray
+from PySide6.QtGui import QColor, qGray
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from femtolab.gui import theme
 from femtolab.gui.live_plot import LivePlot
 from femtolab.plugins.md.rendering.colouring import Colour, curve_colours
 
-_SAMPLE_WIDTH = 42  # of a legend's line and the gaps around its name
-_MOST_COLUMNS = 6
 _PIN_COLOURS = "#9467e0", "#d53e2e", "#888888"  # unlike those of a run's own curves
-_MOST_LEGEND_SHARE = 0.45  # of the plot's height
 _PALEST_LINE = 190
 
 
@@ -24,11 +20,9 @@ class NotedPlot(LivePlot):
     legend: pg.LegendItem
 
     def __init__(self, x_label: str, y_label: str, **options: Any) -> None:
-        super().__init__(x_label, y_label, **options)
+        super().__init__(x_label, y_label, legend_above=True, **options)
         self.pins.first_colours = _PIN_COLOURS
-        self.legend.layout.setContentsMargins(0, 0, 0, 0)
-        self.legend.setParentItem(self.plotItem)
-        self.legend.anchor((1, 0), (1, 0), (-8, -1))
+        self.lone_name = "shown"  # "all" or "pressure" would not tell it from the pins
         for side in ("bottom", "left"):  # these plots are small
             self.getAxis(side).setStyle(maxTickLevel=1)
         self.getAxis("bottom").setTickDensity(0.5)
@@ -65,28 +59,11 @@ class NotedPlot(LivePlot):
         super().curves_changed()
         self._dress()
 
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        super().resizeEvent(event)
-        self._dress()
-
     def _dress(self) -> None:
         if "_above" not in self.__dict__ or self.plotItem is None:
             return  # it is being made, or closed
-        names, metrics = [*self.curves, *(pin.name for pin in self.pins.shown)], self.fontMetrics()
-        room = self.width() - 24
-        # One long name would otherwise give each curve a row of its own.
-        longest = (room * 2 // 3 if len(names) > 3 else room) - _SAMPLE_WIDTH
-        texts = [metrics.elidedText(name, Qt.TextElideMode.ElideMiddle, longest) for name in names]
-        if len(self.curves) == 1 and self.pins.shown:  # "all" or "pressure" would not tell it from the pins
-            texts[0] = "shown"
-        texts = texts if len(set(texts)) == len(texts) else names
-        widths = [metrics.horizontalAdvance(text) + _SAMPLE_WIDTH for text in texts]
-        counts = range(min(len(names), _MOST_COLUMNS), 1, -1)
-        columns = next((n for n in counts if sum(max(widths[first::n]) for first in range(n)) <= room), 1)
-        rows = -(-len(names) // columns) if len(names) > 1 or self.pins.shown else 0
-        height = rows * (metrics.height() + 1)
-        height *= height < _MOST_LEGEND_SHARE * self.height()
-        if (state := (self._text, names, texts, columns, height)) == self._dressed:
+        names = [*self.curves, *(pin.name for pin in self.pins.shown)]
+        if (state := (self._text, names)) == self._dressed:
             return
         self._dressed = state
         self.note.setText(self._text)
@@ -94,18 +71,6 @@ class NotedPlot(LivePlot):
         for side in ("bottom", "left"):
             self.getAxis(side).setTicks(None if names else [])
         self.set_type_colours(self._type_colours)
-        shortened = dict(zip(map(html.escape, names), map(html.escape, texts), strict=True))
-        for sample, label in self.legend.items:
-            if (text := shortened.get(sample.item.name(), label.text)) != label.text:
-                label.setText(text)
-        self.legend.setVisible(height > 0)
-        self.legend.setColumnCount(columns)
-        self.legend.layout.invalidate()
-        self.legend.resize(0, 0)  # left to itself it only grows, down over the curves
-        self.legend.anchor((1, 0), (1, 0), (-8, -1))
-        self.plotItem.layout.setContentsMargins(
-            2, self.legend.geometry().height() + 2 if height else 8, 12, 2
-        )
 
     def add_corner_button(self, button: QWidget) -> None:
         self._above.addWidget(button, 0, 0, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignBottom)

@@ -36,11 +36,10 @@ class SpectrumPlot(LivePlot):
     wants_everything = Signal()
 
     def __init__(self, y_label: str, legend: bool = True) -> None:
-        super().__init__(AXIS_LABELS["cm-1"], y_label, legend)
+        super().__init__(AXIS_LABELS["cm-1"], y_label, legend, legend_above=True)
         self.unit: AxisUnit = "cm-1"
         #: Keeps the calculated curve as a spectrum, so that it follows the quantity and the unit.
         self.pin_spectrum: Callable[[], None] = lambda: None
-        self._is_legend_low = False
         self._whole: dict[str, Curve] = {}
         self._styles: dict[str, Style] = {}
         self.getAxis("left").setWidth(AXIS_WIDTH)  # so that stacked plots line up
@@ -65,12 +64,6 @@ class SpectrumPlot(LivePlot):
         apply_to_y_axis(self, levels)
         if box.autoRangeEnabled()[0]:  # pyqtgraph turns it on with every change of scale
             box.setXRange(*zoom, padding=0)
-
-    def place_legend(self, is_low: bool) -> None:
-        """Transmittance has its room at the bottom, and the other quantities at the top."""
-        if self.legend is not None and is_low != self._is_legend_low:
-            self._is_legend_low = is_low
-            self.legend.setOffset((-6, -4 if is_low else 4))
 
     def wavenumbers_at(self, positions: ArrayLike) -> np.ndarray:
         """From the view's own coordinates."""

@@ -155,7 +155,6 @@ class SpectrumView(QWidget):
         if scene.wish.lists_lines:
             self.sticks.show_scene(scene, self.plot)
         self.plot.show_curves(curves)
-        self.plot.place_legend(is_low=scene.wish.quantity == "transmittance")
         self.levels.refresh()
         self.plot.set_levels(self.levels.model.levels)
         self.residual_plot.setVisible(residual is not None)
