@@ -3,6 +3,7 @@
     xvfb-run -a -s "-screen 0 1280x800x24" .venv/bin/python -m scripts.pictures [PAGE ...]
 
 Controls are found by the words that the pages use, so a renamed one stops the script. Look at each picture.
+Those of tutorial-tuner and howto-diffusion show timings, so take them on an idle machine.
 """
 
 import contextlib
@@ -112,8 +113,11 @@ class Reader:
         self.settle()
 
     def picture(self, name: str) -> None:
-        self.window.statusBar().clearMessage()
+        status = self.window.status
+        status.clearMessage()
+        status.rate.setVisible(self.workspace.job.paused)  # a speed would depend on what else is running
         path = ROOT / "docs" / "images" / f"{name}.png"
+        QApplication.processEvents()
         whole = Image.fromqpixmap(self.window.grab()).convert("RGB")
         # Pillow's default method spends the palette on greys, and loses small coloured marks.
         palette = whole.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE)
@@ -211,8 +215,8 @@ def howto_defects(reader: Reader) -> None:
 
 
 if __name__ == "__main__":
-    tutorials = [tutorial_md, tutorial_spectra, tutorial_arrays, tutorial_tuner]
-    walks = [runs, md_window, *tutorials, howto_diffusion, howto_defects]
+    kept_first = [tutorial_spectra, tutorial_tuner]  # so that the Runs list also shows a fit and a tuning
+    walks = [*kept_first, runs, md_window, tutorial_md, tutorial_arrays, howto_diffusion, howto_defects]
     pages = {walk.__name__.replace("_", "-"): walk for walk in walks}
     application = QApplication(["femtolab"])
     application.setStyle("Fusion")
