@@ -202,7 +202,7 @@ def test_an_analysis_that_the_first_stage_cannot_feed_begins_with_the_next(user,
     user.analyse("Stress against strain")
     view = user.md.analysis.view
     user.press("Step")
-    user.until(lambda: user.md.job.paused and "no strain" in view.plot.note.text())
+    user.until(lambda: user.window.toolbar.run.isEnabled() and "no strain" in view.plot.note.text())
     user.press("Run")
     user.until(lambda: view.result)
     assert user.md.job.active
