@@ -299,7 +299,7 @@ def _time_run(window: Window, preset: Any, blocks: int, way: str) -> float:
     window.wait(0.1)  # the window has yet to draw and analyse the last run
     started = time.perf_counter()
     if way == "headless":
-        assert Simulation.from_settings(settings).run().steps == steps
+        assert Simulation.from_settings(settings, device=md.workbench.device).run().steps == steps
         return time.perf_counter() - started
     ending = md.job.ended.connect(lambda _: ends.append(time.perf_counter()))
     window.main.toolbar.run.trigger()
