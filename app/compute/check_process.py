@@ -20,7 +20,8 @@ class _NoLease(Lease):
     def shared(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    exclusive = shared
+    def exclusive(self, admits_views: bool = False) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 def serve(order: str) -> None:

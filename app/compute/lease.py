@@ -30,7 +30,7 @@ _SHARED, _EXCLUSIVE = (kind | LockFlags.NON_BLOCKING for kind in (LockFlags.SHAR
 
 
 class _ThreadState(threading.local):
-    holding = False
+    holding = is_view = False
     home: str | None = None
     files: "_Files | None" = None
 
@@ -52,23 +52,28 @@ class Lease:
         self._name = f"{socket.gethostname()}-{hardware}"  # clusters share home folders
         self._device_name = device_name
         self._thread = _ThreadState()
-        self._admits_brief = False
+        self._admits_views = False
 
     def shared(self) -> AbstractContextManager[None]:
         """For ordinary work: waits while a timing or a resident kernel has the device."""
-        return self._hold(_SHARED)
+        return nullcontext() if self._admits_views and self._thread.is_view else self._hold(_SHARED)
 
-    def exclusive(self, admits_brief: bool = False) -> AbstractContextManager[None]:
+    def exclusive(self, admits_views: bool = False) -> AbstractContextManager[None]:
         """For timings and resident kernels: waits until no other lease is held.
 
         Args:
-            admits_brief: Let `brief` work of this process go ahead, which suits a resident kernel on a GPU.
+            admits_views: Let this process draw meanwhile, in `as_view`. That suits a resident kernel on a GPU.
         """
-        return self._hold(_EXCLUSIVE, admits_brief)
+        return self._hold(_EXCLUSIVE, admits_views)
 
-    def brief(self) -> AbstractContextManager[None]:
-        """As `shared`, for a few short kernels such as a picture's, which need not wait for a run."""
-        return nullcontext() if self._admits_brief else self.shared()
+    @contextmanager
+    def as_view(self) -> Iterator[None]:
+        """In this block, `shared` passes a holder that admits views, and so does not hold a run up."""
+        before, self._thread.is_view = self._thread.is_view, True
+        try:
+            yield
+        finally:
+            self._thread.is_view = before
 
     def describe_wait(self) -> str:
         """What a wait for the device would now be announced as, for one that happens in a child process."""
@@ -76,7 +81,7 @@ class Lease:
         return self._wait_text(others_at(files.stem) if files else [])
 
     @contextmanager
-    def _hold(self, kind: LockFlags, admits_brief: bool = False) -> Iterator[None]:
+    def _hold(self, kind: LockFlags, admits_views: bool = False) -> Iterator[None]:
         if self._thread.holding or not (files := self._files()):
             yield
             return
@@ -84,11 +89,11 @@ class Lease:
             files.note.say(Doing.USING)  # ahead of the locks, so that no holder is ever without a name
             if time.monotonic() > files.gate_due or not files.use.take(kind):
                 self._queue_at_gate(files, kind)
-            self._thread.holding, self._admits_brief = True, admits_brief
+            self._thread.holding, self._admits_views = True, admits_views
             yield
         finally:
             if self._thread.holding:
-                self._admits_brief = False
+                self._admits_views = False
             self._thread.holding = False
             files.gate.release()
             files.use.release()

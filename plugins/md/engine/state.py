@@ -72,16 +72,15 @@ class State:
         rows, dimensions = self.rows_by_id(), configuration.dimensions
         centre = configuration.box.centre
         configuration.box = Box.centred(box_matrices(self.box, dimensions), centre)
-        positions, velocities, tags = (a.take(rows, 0) for a in (self.positions, self.velocities, self.tags))
+        positions, velocities = self.positions.take(rows, 0), self.velocities.take(rows, 0)
+        tags = self.tags.take(rows, 0)
         fractions = positions * 0.5 ** (8 * positions.itemsize)
         configuration.positions[...] = fractions[:, :dimensions] @ configuration.box.matrix
         if centre.any():
             configuration.positions += centre
         for axis in range(dimensions):  # NumPy is slow along rows that are so short
-            configuration.velocities[:, axis], configuration.images[:, axis] = (
-                velocities[:, axis],
-                tags[:, axis],
-            )
+            configuration.velocities[:, axis] = velocities[:, axis]
+            configuration.images[:, axis] = tags[:, axis]
         types = positions[:, 3]
         configuration.masses[...], configuration.types[...] = masses_as(configuration, types), types
         configuration.properties |= {

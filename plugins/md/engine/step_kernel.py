@@ -274,7 +274,7 @@ class StepKernel(SystemKernel):
 
         needs_device = self.plan.resident and self.plan.work_groups > 1
         with (
-            self.device.lease.exclusive(admits_brief=self.device.is_gpu)
+            self.device.lease.exclusive(admits_views=self.device.is_gpu)
             if needs_device
             else self.device.lease.shared()
         ):

@@ -109,7 +109,7 @@ class Renderer:
         self._upload(view=_view_rows(scene, projection), outline=_outline_on_screen(scene, projection))
         ink = _packed((110, 116, 125) if sum(background) > 384 else (165, 171, 180))
         # A run may wait for as long as this is held, so it covers the kernels and not the copies.
-        with self.device.lease.brief():
+        with self.device.lease.shared():
             self._project(scene)
             self._rasterise(scene, canvas, reach)
             group = (1 if self._bands else _GROUP, 1)

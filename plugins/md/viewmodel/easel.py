@@ -122,7 +122,8 @@ class Easel:
         else:
             index, (frame, earlier) = wanted, self._reel.take(wanted, shot.appearance)
         shot = possible(shot, frame)
-        painting = self._painter.paint(frame, first, system.scale, shot, earlier, system.units)
+        with self._painter.device.lease.as_view():
+            painting = self._painter.paint(frame, first, system.scale, shot, earlier, system.units)
         stage, annotation = painting.stage, painting.annotation
         if stage.is_partial:
             annotation = replace(annotation, caption=f"{annotation.caption}  ·  some hidden")

@@ -20,7 +20,7 @@ class _WorkerLease(Lease):
     def shared(self) -> AbstractContextManager[None]:
         return self.holding(self._kind or "shared")
 
-    def exclusive(self) -> AbstractContextManager[None]:
+    def exclusive(self, admits_views: bool = False) -> AbstractContextManager[None]:
         return self.holding("exclusive")
 
     @contextmanager

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -64,16 +65,21 @@ def test_shared_leases_overlap_and_an_exclusive_one_waits(lease):
     assert exclusive.wait(30)
 
 
-def test_brief_work_passes_only_a_holder_that_admits_it(lease):
-    with lease.exclusive(admits_brief=True):
+def test_a_view_passes_only_a_holder_that_admits_it(lease):
+    @contextmanager
+    def view():
+        with lease.as_view(), lease.shared():
+            yield
+
+    with lease.exclusive(admits_views=True):
         shared = acquire_in_a_thread(lease.shared)
-        assert acquire_in_a_thread(lease.brief).wait(30)
+        assert acquire_in_a_thread(view).wait(30)
         assert not shared.is_set()
     assert shared.wait(30)
     with lease.exclusive():
-        brief = acquire_in_a_thread(lease.brief)
-        assert not brief.wait(0.2)
-    assert brief.wait(30)
+        drawn = acquire_in_a_thread(view)
+        assert not drawn.wait(0.2)
+    assert drawn.wait(30)
 
 
 def test_a_busy_holder_cannot_starve_a_waiter(lease):
