@@ -197,7 +197,7 @@ class RunningMoments:
 
     def adding(self, scalars: Scalars) -> "RunningMoments":
         """The few rows of a short block wait for those of some more."""
-        rows = np.array(list(scalars.values.values()), np.float64).T
+        rows: NDArray[np.floating] = np.array(list(scalars.values.values()), np.float64).T
         later = self.adding_later((_Names(tuple(scalars.values)), rows))
         if len(later._held[1]) >= _MOST_UNREAD:
             later.read_rows()

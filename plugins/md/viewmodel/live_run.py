@@ -44,7 +44,7 @@ class _Pace(NamedTuple):
 
 
 # On a CPU, every core waits while one draws, so 16 frames a second already cost a quarter of a run.
-_ON_GPU, _ON_CPU = _Pace(0.05, 0.03, 0.0), _Pace(0.058, 0.2, 0.01)
+_ON_GPU, _ON_CPU = _Pace(0.05, 0.03, 0.0), _Pace(0.056, 0.2, 0.01)
 _SLOW_BURST_SECONDS = 0.03
 _SLOW_STEPS_PER_SECOND = 150
 _SLOW_DOUBLING_SECONDS = 1.5
@@ -175,6 +175,8 @@ class LiveRun:
                 if probe is not None:
                     probe.feed(scalars, frame, burst.ends_block, is_last)
                 newest = update.frame if frame is None else frame  # whoever draws it fetches it
+                if not simulation.device.is_gpu and self.is_watched():  # but on a CPU would wait for a burst
+                    fetched(newest)
                 if is_due:
                     # The lesser of two, since one may have waited for other work on the device.
                     last_cost, cost = cost, time.perf_counter() - started

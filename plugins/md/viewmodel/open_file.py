@@ -142,14 +142,15 @@ class OpenFile:
 
 def watch_frames(trajectory: Trajectory) -> Iterator[Extent]:
     """A job without end, for the file of a run whose observables the window has already."""
+    started = time.monotonic()  # it has just been opened
     while True:
-        started = time.monotonic()
-        trajectory.refresh()
         extent = Extent(trajectory.steps, trajectory.times, True, None)
         due = started + min(max((time.monotonic() - started) / _LIVE_SHARE, _LIVE_SECONDS), 2)
         while time.monotonic() < due:
             yield extent
             time.sleep(_POLL_SECONDS)
+        started = time.monotonic()
+        trajectory.refresh()
 
 
 def read_observables(trajectory: Trajectory, history: History) -> Iterator[None]:
