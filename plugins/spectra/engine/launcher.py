@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyopencl as cl
 
 from femtolab.compute import Device, Kernel, WorkQueue
-from femtolab.compute.work_queue import Sizes, set_arguments
 from femtolab.plugins.spectra.engine.pinned import PinnedArrays
 
 TOO_LARGE_ADVICE = "Use fewer lines or a narrower window."
 
-_Launch = tuple[cl.Kernel, Sizes, Sizes]
+_Sizes = tuple[int, ...]
+_Launch = tuple[cl.Kernel, _Sizes, _Sizes]
 
 
 @dataclass
@@ -34,11 +35,12 @@ class Launcher(WorkQueue):
         self._allocations += 1
         return super().allocate(size)
 
-    def run(self, kernel: Kernel, items: Sizes, group: Sizes, *arguments: object) -> None:
+    def run(self, kernel: Kernel, items: _Sizes, group: _Sizes, *arguments: Any) -> None:
         super().run(kernel, items, group, *arguments)
         if self._recorded is not None:
             copy = cl.Kernel(kernel.cl.program, kernel.cl.function_name)
-            set_arguments(copy, *arguments)
+            for number, argument in enumerate(arguments):
+                copy.set_arg(number, argument)
             self._recorded.append((copy, items, group))
 
     def repeat(self, recording: Recording, launch: Callable[..., None], *arguments: object) -> None:
