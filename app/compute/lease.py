@@ -62,7 +62,7 @@ class Lease:
         """For timings and resident kernels: waits until no other lease is held.
 
         Args:
-            admits_views: Let this process draw meanwhile, in `as_view`. That suits a resident kernel on a GPU.
+            admits_views: Let this process draw meanwhile, in `as_view`. For resident kernels on a GPU.
         """
         return self._hold(_EXCLUSIVE, admits_views)
 

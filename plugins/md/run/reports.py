@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -153,7 +153,8 @@ _Unread = tuple[Callable[[NDArray[np.float64]], Mapping[str, NDArray[np.float64]
 _MOST_UNREAD = 32  # bursts
 
 
-class _Names(NamedTuple):
+@dataclass(frozen=True)
+class _Names:
     """Those of the columns of rows that are observables already."""
 
     names: tuple[str, ...]
@@ -197,7 +198,7 @@ class RunningMoments:
 
     def adding(self, scalars: Scalars) -> "RunningMoments":
         """The few rows of a short block wait for those of some more."""
-        rows: NDArray[np.floating] = np.array(list(scalars.values.values()), np.float64).T
+        rows = np.array(list(scalars.values.values()), np.float64).T
         later = self.adding_later((_Names(tuple(scalars.values)), rows))
         if len(later._held[1]) >= _MOST_UNREAD:
             later.read_rows()
