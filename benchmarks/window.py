@@ -2,7 +2,7 @@
 
     python -m benchmarks.window [PART ...]
 
-The parts are start, first, drop, replay, live, recording, spectrum, sweep and large.
+The parts are start, first, drop, replay, live, recording, presets, spectrum, sweep and large.
 Each checks what it timed.
 """
 
@@ -15,7 +15,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -265,7 +266,7 @@ def measure_recording(options: argparse.Namespace) -> None:
     from femtolab.plugins.md.run.presets import presets
 
     with Window() as window:
-        for title in options.presets:
+        for title in options.presets or [next(iter(presets()))]:
             preset, ways = presets()[title], ("headless", "watched", "recorded")
             for way in ways:  # builds the kernels
                 _time_run(window, preset, 1, way)
@@ -308,6 +309,51 @@ def _time_run(window: Window, preset: Any, blocks: int, way: str) -> float:
     assert md.job.progress.done == steps
     assert way == "watched" or md.model.file.trajectory.steps[-1] == steps
     return ends[0] - started
+
+
+def measure_presets(options: argparse.Namespace) -> None:
+    """Each as it is, watched and recorded, and then over the same steps with no window."""
+    import numpy as np
+
+    from femtolab.plugins.md import Simulation
+    from femtolab.plugins.md.run.presets import presets
+
+    with Window() as window:
+        md, marks = window.md, []
+
+        def marked(updates: Iterable[Any]) -> Iterator[Any]:
+            with closing(updates):
+                for update in updates:
+                    marks.append((time.perf_counter(), update.progress.done))
+                    yield update
+
+        for title in options.presets or [
+            t for t, each in presets().items() if not each.isoconfigurational.runs
+        ]:
+            md.panel.preset_box.setCurrentText(title)
+            assert md.form.value() == presets()[title]
+            md.controls.slow_start.setChecked(False)
+            window.until(lambda: not md.model.is_loading)
+            marks.clear()
+            md.job.start(marked(md.running.new_job(has_consent=True)))
+            window.until(lambda: len(marks) > 5)  # by then the bursts have their full length
+            first, delays = marks[5], []
+            window.drawn.clear()
+            while md.job.active and marks[-1][0] - first[0] < options.seconds:
+                delays += window.wait(0.05)
+            last, drawn = marks[-1], len(window.drawn)
+            md.job.cancel()
+            window.until(lambda: not md.job.active and not md.model.is_loading)
+            alone = []
+            with Simulation.from_settings(presets()[title], device=md.workbench.device) as simulation:
+                for _ in simulation.run_bursts(across_blocks=True):
+                    alone.append((simulation.step, time.perf_counter()))
+                    if simulation.step >= last[1]:
+                        break
+            start, end = np.interp([first[1], last[1]], *zip(*alone, strict=True))
+            steps, seconds, count = last[1] - first[1], last[0] - first[0], window.drawn[-1][1]
+            pace = _pace(count, steps / seconds, steps / (end - start), drawn / seconds)
+            print(f"{title}. {pace}; {_delays(delays)}")
 
 
 def measure_spectrum(options: argparse.Namespace) -> None:
@@ -354,6 +400,7 @@ def main() -> None:
         "replay": measure_replay,
         "live": measure_live,
         "recording": measure_recording,
+        "presets": measure_presets,
         "spectrum": measure_spectrum,
         "sweep": measure_sweep,
         "large": measure_large,
@@ -365,7 +412,9 @@ def main() -> None:
         "--cells", type=int, nargs="+", default=[10, 30], help="fcc cells a side in live runs"
     )
     parser.add_argument("--blocks", type=int, default=1000, help="of each stage in `recording`")
-    parser.add_argument("--presets", nargs="+", default=["Melting crystal"], help="for `recording`")
+    parser.add_argument(
+        "--presets", nargs="+", help="titles; else the first for `recording` and all for `presets`"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="of `start` and `recording`")
     parser.add_argument("--file", type=Path, help="a LAMMPS script for `drop`, such as LAMMPS's in.rhodo")
     options = parser.parse_args()
