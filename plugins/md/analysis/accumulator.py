@@ -319,7 +319,8 @@ class FrameAccumulator(Reporting[A]):
         return bool(self._settings._covers(step)) and not is_repeat
 
     def _sender(self) -> Callable[[Frame], Frame]:
-        if (fields := self._settings._fields_to_read()) is None:
+        fields = self._settings._fields_to_read()
+        if fields is None or not self._kernels.device.is_gpu:  # a CPU has no idle cores to copy with
             return super()._sender()
         return Sender(self._kernels.device, ["positions", *{"images"}.intersection(fields)])
 

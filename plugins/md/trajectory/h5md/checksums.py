@@ -183,7 +183,7 @@ class Checks:
     def check_frame(self, index: int, at_hand: Mapping[str, NDArray[Any] | None] | None = None) -> None:
         """`at_hand` has, by path, what the caller has read already."""
         known = at_hand or {}
-        for path, expected in self._frame_sums(index).items():
+        for path, expected in self.frame_sums(index).items():
             is_right = (values := known.get(path)) is not None and crc([values]) == expected
             if not is_right:  # the caller's may have been converted
                 self._check_element(index, path, expected)
@@ -196,14 +196,14 @@ class Checks:
         That is most of the work, and needs neither the file nor its lock.
         """
         pairs = []
-        for path, expected in self._frame_sums(index).items():
+        for path, expected in self.frame_sums(index).items():
             if (values := at_hand.get(path)) is not None:
                 pairs.append((values, expected))
             elif path not in unread:
                 self._check_element(index, path, expected)
         return pairs
 
-    def _frame_sums(self, index: int) -> dict[str, int]:
+    def frame_sums(self, index: int) -> dict[str, int]:
         sums = self._rows[FRAME_SUMS].at(index, self.last.counts.frames)[0]
         return dict(zip(self.contents.frame, sums.tolist(), strict=True))
 

@@ -42,6 +42,8 @@ _HELD = ("species", "mass", "charge", "diameter", "id")
 OWN_IDS = "file_id"
 _IDENTIFYING = ("species", "mass", "id", OWN_IDS)
 _MAX_GROUPS = 1000
+Arrays = Mapping[str, NDArray[Any]]
+_NONE: Arrays = {}
 
 
 class _Group:
@@ -76,9 +78,13 @@ class _Group:
                 lacks_time_axis and limit is None and len(self.edges.steps) != size
             )
 
-    def read(self, row: int, step: int, unread: Collection[str] = ()) -> dict[str, NDArray[Any]]:
+    def read(
+        self, row: int, step: int, unread: Collection[str] = (), at_hand: Arrays = _NONE
+    ) -> dict[str, NDArray[Any]]:
         samples = {
-            key: e.at(row, step, key in _HELD) for key, e in self.elements.items() if key not in unread
+            key: at_hand[key] if key in at_hand else e.at(row, step, key in _HELD)
+            for key, e in self.elements.items()
+            if key not in unread
         }
         values = {key: sample for key, sample in samples.items() if sample is not None}
         if row:  # these belong to one moment, so a constant is the first frame's
@@ -234,9 +240,10 @@ class Particles:
         as_fields = FIELDS | {"momentum": "velocities"}
         return {name for name in names if as_fields.get(name, "extras") not in fields}
 
-    def frame(self, index: int, unread: Collection[str] = ()) -> Frame:
+    def frame(self, index: int, unread: Collection[str] = (), at_hand: Arrays = _NONE) -> Frame:
+        """`at_hand` has elements that were read already, by name."""
         row, step = int(self._rows[index]), int(self.steps[index])
-        parts = [group.read(row, step, unread) for group in self._groups]
+        parts = [group.read(row, step, unread, at_hand) for group in self._groups]
         if self._overlap:
             masks = zip(parts, _new_particles(parts), strict=True)
             parts = [{key: array[mask] for key, array in part.items()} for part, mask in masks]

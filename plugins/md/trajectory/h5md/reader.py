@@ -18,6 +18,7 @@ from femtolab.folders import Handle, is_claimed
 from femtolab.plugins.md.model.frame import Frame
 from femtolab.plugins.md.trajectory.base import DAMAGE, Observable, Trajectory, readable_prefix
 from femtolab.plugins.md.trajectory.h5md.checksums import crc
+from femtolab.plugins.md.trajectory.h5md.direct import DirectRows
 from femtolab.plugins.md.trajectory.h5md.elements import Element, surviving_rows
 from femtolab.plugins.md.trajectory.h5md.layout import (
     FIELDS,
@@ -43,7 +44,7 @@ class H5mdTrajectory(Trajectory):
     """It stays with the file that it opened, whatever becomes of that file's name."""
 
     format = "H5MD"
-    _readers = 4  # one reads while the others work out checksums
+    _readers = 4  # large arrays and their checksums need no lock
 
     def __init__(self, source: Path | h5py.File) -> None:
         """`source` is a path, or the open file of a run in memory."""
@@ -143,6 +144,7 @@ class H5mdTrajectory(Trajectory):
         )
         self._times = None if particles.times is None else particles.times[:frames]
         self._steps = particles.steps[:frames]
+        self._direct: dict[str, DirectRows] = {}
         self.units = {name: unit for name, (element, _) in series.items() if (unit := element.unit)}
         self.units |= particles.units
         self.metadata, self.events = record
@@ -196,14 +198,29 @@ class H5mdTrajectory(Trajectory):
     def _frame_with(self, index: int, fields: Collection[str] | None) -> Frame:
         with suppress(InputError):
             with self._reading(f"frame {index}"):
-                unread = set() if fields is None else self._particles.beyond(fields)
-                frame, checks = self._particles.frame(index, unread), self._found and self._found.checks
-                paths = {_path_of(name) for name in unread}
-                unchecked = checks.unchecked(index, _by_path(frame), paths) if checks else ()
+                particles, checks = self._particles, self._found and self._found.checks
+                unread = set() if fields is None else particles.beyond(fields)
+                sums = checks.frame_sums(index) if checks and self._handle else {}
+                large = {n: self._rows_of(n) for n in FIELDS.keys() - unread if _path_of(n) in sums}
+            read = {name: rows.read(index, sums[_path_of(name)]) for name, rows in large.items()}
+            sound = {name: values for name, values in read.items() if values is not None}
+            with self._reading(f"frame {index}"):
+                if particles is not self._particles:  # the file has been loaded anew meanwhile
+                    return self[index]
+                frame, settled = particles.frame(index, unread, sound), set(map(_path_of, {*unread, *sound}))
+                at_hand = {path: values for path, values in _by_path(frame).items() if path not in settled}
+                unchecked = checks.unchecked(index, at_hand, settled) if checks else ()
                 frame = self._completed(self._with_ids(frame))
             if all(crc([values]) == expected for values, expected in unchecked):
                 return frame
         return self[index]  # which waits for a write in progress, or else names the damage
+
+    def _rows_of(self, element: str) -> DirectRows:
+        assert self._found and self._handle
+        if element not in self._direct:
+            dataset = required(self._found.file, _path_of(element))
+            self._direct[element] = DirectRows(self._handle.address, dataset)
+        return self._direct[element]
 
     def restart_frame(self) -> Frame | None:
         with self._reading("the restart state"):

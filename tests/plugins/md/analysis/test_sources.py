@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
+from femtolab.compute import Device
 from femtolab.errors import InputError
 from femtolab.plugins import md
 from femtolab.plugins.md.analysis import Currents, Msd, Profile, Rdf, StructureFactor, Vacf, analyze
@@ -14,6 +15,8 @@ from femtolab.plugins.md.analysis.kernels import Kernels
 from femtolab.plugins.md.model.device_frame import place_of
 from femtolab.plugins.md.model.frame import Box, Frame
 from femtolab.plugins.md.trajectory import read_ahead
+from femtolab.plugins.md.trajectory.h5md import layout as layout_module
+from femtolab.plugins.md.trajectory.h5md.elements import Element
 from femtolab.plugins.md.trajectory.h5md.layout import Layout
 from femtolab.plugins.md.trajectory.h5md.writer import TrajectoryWriter
 from femtolab.plugins.md.viewmodel.analyses import OfFrames
@@ -85,6 +88,7 @@ def test_far_images_and_origins_in_any_unit_keep_their_digits(device, scale, dty
 @pytest.fixture
 def recorded(tmp_path, monkeypatch):
     monkeypatch.setattr(read_ahead, "_LEAST_PARTICLES", 1)
+    monkeypatch.setattr(Device, "is_gpu", True)  # so that the readers send the frames
     paths = random_walk(400, 12)
     frames = [replace(frame, velocities=frame.positions[::-1]) for frame in frames_of(paths)]
     layout = Layout(("image", "velocity"), np.float64, centred=False)
@@ -124,6 +128,32 @@ def test_the_readers_send_frames_to_the_device_unless_they_are_not_finite(device
         writer.commit(1)
     with pytest.raises(InputError, match="step 7 has positions that are not finite"):
         analysed(path, "msd", device)
+
+
+def test_large_rows_are_read_past_hdf5_and_damage_in_them_is_still_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout_module, "_LARGE_CHUNK_BYTES", 2**17)  # several chunks to a row, the last short
+    frames = list(frames_of(random_walk(16_385, 4)))
+    layout = Layout(("image",), np.float64, centred=False)
+    with TrajectoryWriter.create(path := tmp_path / "walk.h5", frames[0], layout) as writer:
+        for block, frame in enumerate(frames, 1):
+            writer.append([frame])
+            writer.commit(block)
+    with h5py.File(path) as file:
+        address = file["particles/all/position/value"].id.get_chunk_info_by_coord((2, 0, 0)).byte_offset
+    with path.open("r+b") as file:
+        file.seek(address + 100)
+        file.write(b"damage")
+    with md.open_trajectory(path) as trajectory:
+        asked, at = [], Element.at
+        monkeypatch.setattr(
+            Element, "at", lambda own, *given, **k: asked.append(own.shape) or at(own, *given, **k)
+        )
+        for index, frame in read_ahead.read_ahead(trajectory, [0, 1, 3], ["images"]):
+            np.testing.assert_array_equal(frame.positions, frames[index].positions)
+            np.testing.assert_array_equal(frame.images, frames[index].images)
+        assert asked and (16_385, 3) not in asked
+        with pytest.raises(InputError, match="checksum of frame 2"):
+            list(read_ahead.read_ahead(trajectory, range(4), ()))
 
 
 def test_damage_is_named_at_its_frame_by_the_analyses_that_read_it(device, recorded):
