@@ -23,7 +23,9 @@ class _Terminal(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # or Python spends tenths of a second looking for garbage as it ends
+    # Most objects are the libraries', and looking for garbage among them takes tenths of a second.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     _print_any_character()
     logging.basicConfig(format="%(levelname)s: %(message)s", handlers=[_Terminal()])
     arguments = list(sys.argv[1:] if arguments is None else arguments)

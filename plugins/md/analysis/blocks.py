@@ -43,13 +43,17 @@ class Blocks:
         """Of each full block."""
         return self._sums[: self.rows // self.rows_per_block] / self.rows_per_block
 
-    def estimate(self, function: Callable[[Reals], Reals]) -> tuple[Reals, Reals]:
-        """A function of the mean row, and its standard error by leaving out one block at a time."""
+    def estimate(self, function: Callable[[Reals], Reals], by_columns: bool = False) -> tuple[Reals, Reals]:
+        """A function of the mean row, and its standard error by leaving out one block at a time.
+
+        With `by_columns`, the function also takes many rows at once, as the columns of a matrix.
+        """
         with np.errstate(divide="ignore", invalid="ignore"):
             value, means = function(self.mean), self.means
             if len(means) < 2:
                 return value, value * np.nan
-            partial = np.array([function(rest) for rest in (means.sum(axis=0) - means) / (len(means) - 1)])
+            rests = (means.sum(axis=0) - means) / (len(means) - 1)
+            partial = function(rests.T).T if by_columns else np.array([function(rest) for rest in rests])
             in_blocks = len(means) * self.rows_per_block / self.rows
             # Blocks that resemble their neighbours count as fewer.
             memory = _memory(partial)

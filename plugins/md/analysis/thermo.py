@@ -75,12 +75,12 @@ class _Series:
             )
 
     def moments(self, row: Reals) -> tuple[Means, Covariances]:
-        """Means and covariances, from a mean row of the blocks."""
+        """Means and covariances, from a mean row of the blocks, or from many as the columns of a matrix."""
         shifted, products = dict(zip(self.names, row, strict=False)), row[len(self.names) :]
         covariances = {
             (a, b): p - shifted[a] * shifted[b] for (a, b), p in zip(self.products, products, strict=True)
         }
-        return dict(zip(self.names, row[: len(self.names)] + self.firsts, strict=True)), covariances
+        return dict(zip(self.names, (row[: len(self.names)].T + self.firsts).T, strict=True)), covariances
 
     def estimate(
         self, blocks: Blocks, formulas: Callable[[Means, Covariances], Means]
@@ -88,7 +88,9 @@ class _Series:
         """What the formulas give, and its errors."""
         with np.errstate(divide="ignore", invalid="ignore"):
             names = list(formulas(*self.moments(blocks.mean)))
-        values, errors = blocks.estimate(lambda row: np.array(list(formulas(*self.moments(row)).values())))
+        values, errors = blocks.estimate(
+            lambda row: np.array(list(formulas(*self.moments(row)).values())), by_columns=True
+        )
         return dict(zip(names, values.tolist(), strict=True)), dict(zip(names, errors.tolist(), strict=True))
 
     def drifting(self, blocks: Blocks, names: tuple[str, ...], share: float = 0.0) -> str | None:
@@ -249,7 +251,7 @@ class _Means(ScalarAccumulator[Thermo]):
         """kT as an energy, and the degrees of freedom."""
         if units.boltzmann and "temperature" in mean:  # constraints and frozen particles take freedoms
             kt = units.boltzmann * mean["temperature"]
-            return kt, round(2 * mean[K] / kt)
+            return kt, round(float(np.mean(2 * mean[K] / kt)))
         freedoms = (self._dimensions or 3) * ((self._particles or 0) - 1)
         return 2 * mean[K] / freedoms, freedoms
 

@@ -16,6 +16,7 @@ from femtolab.plugins.md.sweep.rebuilding import origin_of, rebuilt_index
 from femtolab.plugins.md.sweep.recognition import INDEX, MEANS, POINTS
 from femtolab.plugins.md.sweep.records import (
     DAMAGE,
+    as_record,
     has_lost_tail,
     read_record,
     settings_in,
@@ -140,7 +141,13 @@ class Folder:
                 check_output(trajectory, True)
                 draft.replace(trajectory)
         facts = {"trajectory": None, "trajectory_tail": tail_of(trajectory) if keeps else None}
-        write_record(record, point.to_dict() | facts | origin_of(results.settings, number))
+        # The folder's claim covers the record, which so needs none of its own.
+        with self._draft_of(record).open("wb") as file:
+            file.write(as_record(point.to_dict() | facts | origin_of(results.settings, number)))
+            file.flush()
+            os.fsync(file.fileno())
+        self._draft_of(record).replace(record)
+        sync_folder(record.parent)
         if self._doomed is not None:
             self._begin(results)
             for name in self._doomed - {record.name, trajectory.name if keeps else ""}:

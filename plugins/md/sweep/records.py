@@ -52,14 +52,18 @@ class _Kinds(BaseModel, strict=True):
     table: list[str] = []
 
 
-def write_record(path: Path, content: dict[str, Any], inputs: Iterable[Path] = ()) -> None:
+def write_record(path: Path, content: dict[str, Any], inputs: Iterable[Path]) -> None:
+    with replacing(path, inputs=inputs) as draft:
+        draft.write_bytes(as_record(content))
+
+
+def as_record(content: dict[str, Any]) -> bytes:
     record = json.loads(json.dumps({"format": FORMAT, "version": VERSION} | content, allow_nan=False))
     # A line for each key. With `indent`, json takes ten times as long.
     lines = (
         json.dumps({key: value})[1:-1] for key, value in (record | {"sha256": _checksum(record)}).items()
     )
-    with replacing(path, inputs=inputs) as draft:
-        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
 def read_record(path: Path) -> dict[str, Any]:
