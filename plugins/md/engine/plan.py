@@ -199,7 +199,7 @@ def _choose_for_gpu(
     most_groups = units if resident else min(MAX_GROUPS, units * max(1, 2048 // size))
     least_share = min(size, 128) if resident else size  # a part-filled group on every unit beats idle units
     # The fewer pairs a thread has, the less a wide skin costs. Unless resident, a rebuild is four launches.
-    relative_skin = {1: 0.35, 2: 0.38, 4: 0.38, 8: 0.6}.get(lanes, 0.8 if resident else 1.1)
+    relative_skin = {1: 0.36, 2: 0.38, 4: 0.38, 8: 0.6}.get(lanes, 0.8 if resident else 1.1)
     return {
         "work_group_size": size,
         "threads_per_particle": lanes,

@@ -2,7 +2,7 @@
 // positions finish one step and begin the next, so it needs a single barrier.
 
 // With many lanes a step is a chain of memory latencies, so ask for everything at once.
-#define LOAD_EARLY (LANES >= 4)
+#define LOAD_EARLY (LANES >= 4 && !BRICKS)
 
 INLINE void list_phase(const World *w)
 {

@@ -23,7 +23,7 @@ from tests.plugins.md.integrators.liquids import assert_no_pair_is_missed
 from tests.plugins.md.interactions import running
 from tests.plugins.md.solids import crystals
 
-SHARED = BRICKS.replace(threads_per_particle=2, halo_size=48)
+SHARED = BRICKS.replace(threads_per_particle=4, halo_size=48)
 LJ = md.LennardJones()
 
 
