@@ -30,7 +30,7 @@ UNASKED_BYTES = 2 * 10**9
 RESERVE_BYTES = 10**9
 _WANTED_FRAMES, _FEWEST_FRAMES = 500, 20
 # The Lennard-Jones liquid on an H100, which is the fastest that has been measured.
-_STEP_SECONDS, _PARTICLE_STEP_SECONDS, _BLOCK_SECONDS = 3.7e-6, 2.6e-10, 6e-4
+_STEP_SECONDS, _PARTICLE_STEP_SECONDS, _BLOCK_SECONDS = 3.7e-6, 2.6e-10, 2.5e-5
 _COMMITS_PER_SECOND = 10
 _FEWEST_STEPS = 10  # between frames; closer ones are nearly the same
 _ROW_BYTES, _BLOCK_BYTES, _EMPTY_BYTES = 72, 250, 150_000
