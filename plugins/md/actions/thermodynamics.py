@@ -10,9 +10,11 @@ def thermodynamics(system: System) -> Piece:
     freedom, tail_energy, tail_virial = system.degrees_of_freedom, system.tail_energy, system.tail_virial
 
     def observe(sums: Columns) -> Columns:
-        virial = sums["pair_virial"] / dimensions + tail_virial / sums["volume"]
+        energy, virial = sums["energy"], sums["pair_virial"] / dimensions
+        if tail_energy or tail_virial:
+            energy, virial = energy + tail_energy / sums["volume"], virial + tail_virial / sums["volume"]
         return {
-            "potential_energy": sums["energy"] + tail_energy / sums["volume"],
+            "potential_energy": energy,
             "kinetic_energy": sums["twice_kinetic"] / 2,
             "virial": virial,
             "temperature": sums["twice_kinetic"] / (freedom * units.boltzmann),

@@ -62,8 +62,7 @@ class Series(NamedTuple):
     framed: range  #: those of them whose last frame is wanted
 
 
-@dataclass(frozen=True, eq=False)
-class BurstOutput:
+class BurstOutput(NamedTuple):
     """What a burst gives: observables of its detailed steps, and its frames."""
 
     first: int  #: the step that the agenda counts from
