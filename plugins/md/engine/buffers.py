@@ -129,7 +129,7 @@ class Allotment:
             geometry = plan.work_groups, plan.work_group_size, plan.threads_per_particle
             self.lists = 32 * list_rows(count, self.share(plan.work_groups), *geometry)
         parts = math.ceil(count / portion) if portion else MAX_GROUPS
-        vector, share_quads = 4 * real.itemsize, 3 + math.ceil(len(layout.pair_records) / 4)  # lists_cpu.cl
+        vector, share_quads = 4 * real.itemsize, 4 + len(layout.pair_records) // 4  # lists_cpu.cl
         self.sizes = {
             "positions": 2 * self.stride * vector,
             "velocities": 2 * self.stride * vector,

@@ -52,7 +52,7 @@ INLINE Section slots_between(const World *w, uint first, uint end)
 }
 
 // What earlier clusters have left for each slot, in fours of numbers. It is zero between force phases.
-#define FIRST_STRESS_SHARE (5 + WITH_LAPLACIAN)
+#define FIRST_STRESS_SHARE (6 + WITH_LAPLACIAN)
 #define FIRST_RECORD_SHARE (FIRST_STRESS_SHARE + 6 * WITH_STRESS)
 #define SHARE_QUADS ((FIRST_RECORD_SHARE + PAIR_RECORD_COUNT + 3) / 4)
 INLINE global real4 *shares(const World *w, int quad) { return w->forces + (ulong)(1 + quad) * w->stride; }

@@ -36,14 +36,15 @@ INLINE Separations separations_from(const Tally *tally, global const uint *entri
 #define FOR_EACH_SHARED(X) \
     X(0, x) X(1, y) X(2, z) \
     if (pass != PASS_FORCE) { \
-        X(3, energy) X(4, virial) \
-        if (WITH_LAPLACIAN) X(5, laplacian) \
+        X(4, energy) X(5, virial) \
+        if (WITH_LAPLACIAN) X(6, laplacian) \
         _Pragma("unroll") for (int k = 0; k < 6 * WITH_STRESS; k++) X(FIRST_STRESS_SHARE + k, stress[k]) \
         _Pragma("unroll") for (int k = 0; k < PAIR_RECORD_COUNT; k++) X(FIRST_RECORD_SHARE + k, records[k]) \
     }
 #define FOR_EACH_QUAD(quad) _Pragma("unroll") for (int quad = 0; quad < SHARE_QUADS; quad++) if (quad == 0 || pass != PASS_FORCE)
 
 // Adds the four members' sums to each entry's shares. A force's z is left in two halves, which is quicker.
+// Both passes must do so, since the steps that record must give the bits of those that do not.
 INLINE void leave_shares(global real4 *const *planes, global const uint *entries, PairTerm term, Separations apart, const int pass)
 {
     Tally one = {.x = -R(0.0), .y = -R(0.0), .z = -R(0.0), .energy = -R(0.0), .virial = -R(0.0)};  // adding to -0 is free
@@ -54,7 +55,7 @@ INLINE void leave_shares(global real4 *const *planes, global const uint *entries
 #undef PUT
     FOR_EACH_QUAD(quad) {
         const vreal a = totals[4 * quad], b = totals[4 * quad + 1], c = totals[4 * quad + 2], d = totals[4 * quad + 3];
-        const vreal ab = WEAVE(a, b) + WEAVE_UPPER(a, b), cd = pass == PASS_FORCE ? c : WEAVE(c, d) + WEAVE_UPPER(c, d);
+        const vreal ab = WEAVE(a, b) + WEAVE_UPPER(a, b), cd = quad == 0 ? c : WEAVE(c, d) + WEAVE_UPPER(c, d);
         global real4 *to[ACROSS];  // only paddings are the same, and they add nothing
 #pragma unroll
         for (int k = 0; k < ACROSS; k++) to[k] = AT_ENTRY(real4, planes[quad], entries[k]);
@@ -74,7 +75,7 @@ INLINE void take_shares(global real4 *const *planes, uint slot, Tally *tally, co
         totals[4 * quad] = four.s048c, totals[4 * quad + 1] = four.s159d;
         totals[4 * quad + 2] = four.s26ae, totals[4 * quad + 3] = four.s37bf;
     }
-    if (pass == PASS_FORCE) totals[2] += totals[3];
+    totals[2] += totals[3];
 #define TAKE(at, name) tally->name.s0123 += (at) < 3 ? -totals[at] : totals[at];
     FOR_EACH_SHARED(TAKE)
 #undef TAKE

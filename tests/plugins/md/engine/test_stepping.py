@@ -62,6 +62,15 @@ def test_bursts_snapshots_and_saving_to_memory_change_no_bit(device, integrator)
     assert same_bits(whole, cut.configuration)
 
 
+@pytest.mark.kernels
+def test_steps_that_record_give_the_bits_of_those_that_do_not(device):
+    often, seldom = (
+        finished(simulate(device, steps=40, plan=CPU_SHAPE, save=md.Save(scalars_every=every)))
+        for every in (1, 40)
+    )
+    assert same_bits(often, seldom)
+
+
 def test_the_seed_decides_the_noise(device):
     ends = [
         finished(simulate(device, md.Langevin(temperature=1.0), steps=5, seed=seed))
