@@ -85,9 +85,10 @@ def has_inline_ptx(device: Device) -> bool:
 
 def lingers(plan: ResolvedPlan, device: Device) -> bool:
     """Whether a launch goes on while its groups run together. It relies on x86's order of memory accesses."""
-    is_ordinary = plan.shape == "cpu" and not (plan.resident or plan.batched)
+    is_ordinary = not plan.resident or plan.work_groups == 1  # one kernel then serves systems of all sizes
     has_cores = device.kind == "cpu" and device.cl.max_compute_units > 1
-    return is_ordinary and has_cores and platform.machine().lower() in ("x86_64", "amd64")
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return plan.shape == "cpu" and is_ordinary and not plan.batched and has_cores and is_x86
 
 
 def register_limit(plan: ResolvedPlan, device: Device, real: np.dtype) -> tuple[str, ...]:

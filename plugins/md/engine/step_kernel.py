@@ -82,7 +82,8 @@ class SystemKernel(ABC):
             "ON_CPU": device.kind == "cpu",
             "VECTOR_WIDTH": plan.vector_width,
             "USE_CELLS": plan.rebuild == "cells",
-            "RESIDENT": plan.resident or plan.batched,  # each launch of replicas says whether it is
+            # Each launch of replicas says whether it is.
+            "RESIDENT": plan.batched or (plan.resident and not defines["LINGERS"]),
             "INLINE_PTX": has_inline_ptx(device) and plan.shape == "gpu",
             "REPLICAS": plan.batched,
             "PORTION": portion_of(plan, layout),

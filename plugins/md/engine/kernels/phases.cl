@@ -293,9 +293,6 @@ INLINE void force_phase(const World *w, const bool detailed)
         publish_portions(w, sums, detailed ? SUM_COUNT : STEP_SUM_COUNT, wanted, TOGETHER, 32);
 #endif
     }
-#if TOGETHER > 1 && !MOST_MEMBERS
-    if (moves_with_forces(detailed ? w->control->duties : 0)) displace_all(w);
-#endif
     if (!MOST_MEMBERS && !PORTION) publish_sums(w, sums, detailed ? SUM_COUNT : STEP_SUM_COUNT);
 }
 
@@ -319,8 +316,5 @@ INLINE void move_phase(const World *w)
 #else
     for (uint slot = first_slot(w) + member(); slot < end_slot(w); slot += GROUP_SIZE) move_slot(w, slot, sums);
     publish_sums(w, sums, MOVE_SUM_COUNT);
-#endif
-#if TOGETHER > 1
-    displace_all(w);
 #endif
 }

@@ -113,6 +113,9 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
 #if BRICKS
         else if (phase == PHASE_LAY) lay_phase(w);
 #endif
+#if TOGETHER > 1 && !MOST_MEMBERS
+        if (phase == PHASE_MOVE || (phase == PHASE_FORCE && moves_with_forces(control.duties))) displace_all(w);
+#endif
 
         group_barrier();
         if (leads && phase < PHASE_START) announce_arrival(w);
