@@ -39,6 +39,11 @@ class Appender:
     def append(self, field: str, given: Mapping[str, Any], rows: int) -> None:
         """Add `rows` to every dataset that this field of `Counts` counts. `given` is by path."""
         batch = {path: self.columns[path].conform(values, rows) for path, values in given.items()}
+        if field == "frames" and rows > 1 and not self._contents:
+            # With no checksums, a lost tail is told from the last frames, so those must lie last in the file.
+            for row in range(rows):
+                self.append(field, {path: values[row : row + 1] for path, values in batch.items()}, 1)
+            return
         sums = dict(self.end.sums)
         if self._contents:
             if field == "frames":
