@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from femtolab.errors import InputError
 from femtolab.plugins.md.model.provenance import checksum
@@ -31,14 +32,9 @@ def refuse_twins(members: Iterable[Member]) -> None:
 
 def _start_of(live: LiveSystem) -> tuple[object, ...]:
     particles = live.setup.particles
-    arrays = (
-        particles.positions,
-        particles.velocities,
-        particles.types,
-        particles.masses,
-        particles.box.matrix,
-    )
-    return tuple(map(checksum, (*arrays, *particles.properties.values(), *vars(particles.topology).values())))
+    arrays: list[Any] = [particles.positions, particles.velocities, particles.types, particles.masses]
+    arrays += [particles.box.matrix, *particles.properties.values(), *vars(particles.topology).values()]
+    return tuple(checksum(array) for array in arrays if array is not None)
 
 
 def _run_of(live: LiveSystem) -> str:
