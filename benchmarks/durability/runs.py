@@ -17,7 +17,7 @@ from femtolab.errors import InputError
 from femtolab.plugins import md
 from femtolab.plugins.md.trajectory.base import DAMAGE
 from femtolab.plugins.md.trajectory.h5md import syncing
-from femtolab.plugins.md.trajectory.h5md.checksums import SYNCED
+from femtolab.plugins.md.trajectory.h5md.checksums import MARKS, SYNCED
 from femtolab.plugins.md.trajectory.h5md.layout import PAGE, PARTICLES, Counts, read_counts
 from femtolab.plugins.md.trajectory.hdf5_view import Hdf5View
 
@@ -219,18 +219,23 @@ def _copies_of_a_run(path: Path, reference: Reference, random: np.random.Generat
 
 
 def _lose_tail(whole: bytes, path: Path, kind: str, random: np.random.Generator) -> int:
-    """Gives the blocks that lie before the loss: those whose next frame begins there, by HDF5's own word."""
+    """Gives the blocks of the commits before the loss: those whose next frame begins there, as HDF5 says."""
     path.write_bytes(whole)
     view = Hdf5View(path)
-    frames = read_counts(view.file, path.name).frames
+    marks = view.file[MARKS][: read_counts(view.file, path.name).marks, : len(Counts._fields)]
+    commits = [Counts(*row) for row in marks.tolist()]
     datasets = [view.file[f"{PARTICLES}/{name}/value"].id for name in ("image", "position")]
-    starts = [min(d.get_chunk_info(row).byte_offset for d in datasets) for row in range(1, frames, FRAMES)]
+    starts = {
+        commit.blocks: min(d.get_chunk_info(commit.frames).byte_offset for d in datasets)
+        for commit in commits
+        if commit.frames < commits[-1].frames
+    }
     view.close()
     used = len(whole.rstrip(b"\0"))  # a live file ends with space that is set aside
     lost = random.uniform(0, used) if random.random() < 0.4 else np.exp(random.uniform(0, np.log(used)))
     end = used - int(lost)
     path.write_bytes(whole[:end] + bytes(len(whole) - end) * (kind == "zeroed"))
-    return sum(start <= end for start in starts) - 1
+    return max((blocks for blocks, start in starts.items() if start <= end), default=-1)
 
 
 def _cut_power(copies: list[bytes], path: Path, random: np.random.Generator) -> int:

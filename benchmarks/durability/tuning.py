@@ -69,7 +69,7 @@ def tail_losses(count: int, seed: int, folder: Path) -> list[str]:
         is_zeroed, output = chance.random() < 0.5, folder / f"damaged-{number}.json"
         output.write_bytes(content[:kept] + bytes(len(content) - kept) * is_zeroed)
         intact = sum(
-            b'"configuration"' in line and line.endswith((b'"}', b'"},'))
+            b'"configuration"' in line and b'"crc32"' in line and line.endswith((b'"}', b'"},'))
             for line in content[:kept].split(b"\n")
         )
         damage = f"{len(content) - kept} of {len(content)} bytes {'zeroed' if is_zeroed else 'cut'}"
