@@ -102,6 +102,9 @@ class MainWindow(QMainWindow):
     def show_panel(self) -> None:
         self.docks.panel.raise_()
 
+    def hide_banner(self) -> None:
+        self.banner.hide()
+
     def files_in_use(self) -> list[Path]:
         """What the workspaces have open or read from, which no export may replace."""
         return self.workspaces.files_in_use()

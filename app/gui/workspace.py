@@ -41,6 +41,9 @@ class Workbench(Protocol):
     def show_panel(self) -> None:
         """Bring the control panel to the front, if the Runs dock covers it."""
 
+    def hide_banner(self) -> None:
+        """Take the newest warning or error off the screen, as when the file that it was about is closed."""
+
     def open_workspaces(self) -> dict[str, "Workspace"]:
         """The workspaces created so far, by name."""
 

@@ -106,7 +106,7 @@ class Dynamics(Workspace):
         self.view.colours_changed.connect(self.potential.set_type_colours)
         self.scalars.frame_sought.connect(self._seek)
         self.controls.tune.clicked.connect(self.tune)
-        self.card.close_button.clicked.connect(lambda: self.model.close_file())
+        self.card.close_button.clicked.connect(self._close_file)
         self.card.start_button.clicked.connect(self.opening.start_from_frame)
         self.card.continue_clicked.connect(self.running.go_on)
 
@@ -275,7 +275,11 @@ class Dynamics(Workspace):
 
     def let_go(self, path: Path) -> None:
         if self.model.path == path:
-            self.model.close_file()
+            self._close_file()
+
+    def _close_file(self) -> None:
+        self.workbench.hide_banner()
+        self.model.close_file()
 
     def _continue_or_offer(self) -> None:
         if self.card.continue_button.isHidden():

@@ -253,6 +253,14 @@ def test_a_closed_file_is_let_go(replay):
     replay.qtbot.waitUntil(lambda: (gc.collect(), trajectory())[1] is None)
 
 
+def test_a_closed_file_takes_its_warning_with_it(user, tmp_path):
+    (path := tmp_path / "cut.xyz").write_text("1\n\nAr 0 0 0\n" * 2 + "1\n\nAr 0")
+    user.open(path)
+    user.until(lambda: "cut short" in user.banner)
+    click(user.md.card.close_button)
+    assert not user.banner
+
+
 def test_a_restart_brings_back_the_file_frame_camera_and_colours(qtbot, replay, drift, device):
     replay.type(system__density=0.7)
     replay.open(drift)
