@@ -172,7 +172,8 @@ class LiveRun:
                 is_due = started >= due and (probe is not None or self.is_watched())
                 for_probe = burst.ends_block and probe is not None and probe.needs_every_block
                 frame = simulation.snapshot() if is_last or is_due or for_probe else None
-                if probe is not None:
+                # An average begins again at a new temperature, which this burst's many blocks did not have.
+                if probe is not None and self.temperature in (None, applied):
                     probe.feed(scalars, frame, burst.ends_block, is_last)
                 newest = update.frame if frame is None else frame  # whoever draws it fetches it
                 if not simulation.device.is_gpu and self.is_watched():  # but on a CPU would wait for a burst

@@ -3,6 +3,8 @@
 import itertools
 import subprocess
 import sys
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -143,6 +145,22 @@ def test_an_edit_during_a_run_sets_its_temperature_and_is_looked_at_afterwards(b
     model.end_run()
     bench.previews.answer()
     assert model.forecast.taken["system.temperature"]["value"] == 0.5
+
+
+def test_an_average_after_a_new_temperature_has_none_of_the_blocks_that_were_under_way(device):
+    given = settings(run={"timeblocks": 10**4, "steps_per_timeblock": 2}, save={"scalars_every": 1})
+    run, fed = new_run(given, device, None), []
+
+    def change_as_a_burst_begins():
+        if not run.probe:
+            run.temperature = 0.5
+            run.probe = SimpleNamespace(needs_every_block=False, feed=lambda rows, *_: fed.extend(rows.steps))
+        return False
+
+    run.is_stepping = change_as_a_burst_begins
+    with closing(run.updates()) as updates:
+        next(update for update in updates if fed and run.history.marks)
+    assert fed[0] == max(run.history.marks) + 1
 
 
 def test_placeholders_count_entries_from_0_and_say_automatic_until_a_value_is_known():
