@@ -9,7 +9,7 @@ _ATMOSPHERE, _ELECTRONVOLT, _MOLE = 101325.0, 1.602176634e-19, 6.02214076e23
 _LIGHT = 2.99792458e10  # cm/s
 #: For each kind of quantity, the size of each unit. Other spellings follow its first.
 _SIZES: dict[str, dict[str, float]] = {
-    "temperature": {"K": 1, "°C C degC": 1},
+    "temperature": {"K": 1, "°C C degC \N{MASCULINE ORDINAL INDICATOR}C": 1},
     "pressure": {
         "bar": 1e5,
         "mbar": 100,
@@ -38,7 +38,7 @@ _SIZES: dict[str, dict[str, float]] = {
 _ZEROS = {"°C": 273.15}
 #: A setting in "m" may be a mass in reduced units, and one in "%" a share of anything.
 _AMBIGUOUS = ("m", "%")
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+)\s*([^\s\d.,]\S*)")
+_QUANTITY = re.compile(r"([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?+)\s*((?:[^\s\d.,]|(?<=\s)1/)\S*)")
 
 
 def is_convertible(unit: str) -> bool:
@@ -48,15 +48,18 @@ def is_convertible(unit: str) -> bool:
 def in_unit(text: str, unit: str) -> float | None:
     """None unless the text is a number and a word, and the unit `is_convertible`.
 
-    Raises `ValueError` if that word is no unit of the same kind.
+    Raises `ValueError` if that word is no unit of the same kind, or the number has a comma.
     """
-    if not (is_convertible(unit) and len(text) < 200 and (typed := _QUANTITY.fullmatch(text.strip()))):
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if not (is_convertible(unit) and len(text) < 200 and (typed := _QUANTITY.fullmatch(text))):
         return None
     kind = next(kind for kind in _SIZES if unit in _units(kind))
     units, word = _units(kind), _plain(typed[2])
     given = next((name for name, (_, words) in units.items() if word in words), None)
     if given is None:
         raise ValueError(f"'{typed[2]}' is not a known unit of {kind}. Use {', '.join(units)}")
+    if "," in typed[1]:
+        raise ValueError(f"the comma of '{text}' may mark decimals or thousands. Write 1.5 or 1500")
     size = float(typed[1]) * units[given][0] + _ZEROS.get(given, 0)
     return float(f"{(size - _ZEROS.get(unit, 0)) / units[unit][0]:.10g}")
 

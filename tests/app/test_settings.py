@@ -138,6 +138,7 @@ class Cell(Settings):
     [
         ("heat", "25 °C", 298.15),
         ("heat", "-40C", 233.15),
+        ("heat", "\N{MINUS SIGN}40 \N{MASCULINE ORDINAL INDICATOR}C", 233.15),
         ("heat", "1e3", 1000),
         ("heat", "1.2e3 K", 1200),
         ("pressure", "760 torr", 1.01325),
@@ -147,6 +148,8 @@ class Cell(Settings):
         ("length", "50 \N{GREEK SMALL LETTER MU}m", 0.005),
         ("length", "50 \N{MICRO SIGN}m", 0.005),
         ("cut", "25 cm-1", 25),
+        ("cut", "25 1/cm", 25),
+        ("cut", "251/cm", 251),
         ("cut", "29.9792458 GHz", 1),
         ("share", "400 ppm", 4e-4),
         ("share", "2%", 0.02),
@@ -161,7 +164,7 @@ def test_a_number_may_come_with_its_unit(key, text, number):
     [
         ("pressure", "2 mPa", "'mPa' is not a known unit of pressure. Use bar, mbar, atm, Torr"),
         ("pressure", "3 cm", "'cm' is not a known unit of pressure"),
-        ("pressure", "1,5 bar", "should be a valid number"),
+        ("pressure", "1,5 bar", "the comma of '1,5 bar' may mark decimals or thousands"),
         ("heat", "-300 °C", "should be greater than 0"),
         ("mass", "2 cm", "should be a valid number"),
     ],
