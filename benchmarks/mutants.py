@@ -16,6 +16,8 @@ ROOT = Path(__file__).parents[1]
 SECONDS = 300
 LISTS = ("tests/plugins/md/engine/test_lists.py",)
 BARRIER = ("tests/plugins/md/engine/test_barrier.py",)
+CENSUS = ("tests/plugins/md/engine/test_census.py",)
+JOINED = ("tests/plugins/md/run/test_joined_blocks.py",)
 THERMOSTATS = ("tests/plugins/md/integrators/test_ensembles.py", "-k", "canonical_mean or very_few")
 
 #: By name: a pattern that occurs once in the MD plugin's kernels, what replaces it, and pytest's arguments.
@@ -27,6 +29,20 @@ MUTANTS = {
         "((R(0.1) + R(0.9) * shrinkage) * ",
         (*LISTS, "-k", "shear"),
     ),
+    "leads: there are none": (r"0\.9f \* \(total", "0 * (total", (*LISTS, "-k", "lead")),
+    "leads: they go beyond the safe drift": (r"fmin\(hops, (sqrt.*?\))\)", r"R(1.5) * \1", CENSUS),
+    "leads: lists are made from the true places": (r"USE_CELLS \? w->listed_at : ", "", CENSUS),
+    "leads: an overflow loses them": (r"(?<=STALE_SORTED\) return )w->listed_at\[slot\]", "at", LISTS),
+    "half lists: half of a force's z is lost": (r"totals\[2\] \+= totals\[3\];", "", CENSUS),
+    "half lists: own loops miss earlier slots": (r"2 \+ HAS_OWN_LOOPS", "2", CENSUS),
+    "blocks: a joined one keeps its lists": (
+        r"PHASE_START \? STALE_AFRESH",
+        "PHASE_START ? STALE_NOT",
+        JOINED,
+    ),
+    "blocks: a joined one has the first's start": (r"c->block_start = c->step;", "", JOINED),
+    "blocks: the checkpoint has one side only": (r"velocities\[c->side \* stride \+ ", "velocities[", JOINED),
+    "barrier: a launch lingers without all": (r"go \+ !all_arrived", "go", BARRIER),
     "barrier: nobody waits": (r"\+\+spins < SPIN_LIMIT", "false", BARRIER),
     "barrier: a stall is ignored": (r"return PHASE_STALLED", "", BARRIER),
     "barrier: one buffer for the sums": (r"\(phase_number & 1\)", "0", BARRIER),
@@ -36,7 +52,11 @@ MUTANTS = {
         r"if (w->control->step > 0) return; \g<0>",
         LISTS,
     ),
-    "thermostat: Langevin is 3% warm": (r"NOISE \* TEMPERATURE / p->mass", r"R(1.03) * \g<0>", THERMOSTATS),
+    "thermostat: Langevin is 3% warm": (
+        r"NOISE \* TEMPERATURE / p->mass(?=.*\n.*OWN\(coupling\))",
+        r"R(1.03) * \g<0>",
+        THERMOSTATS,
+    ),
     "thermostat: Nosé-Hoover is 3% warm": (
         r"FREEDOM \* BOLTZMANN \* TEMPERATURE\) - 1\) / \(TAU",
         r"R(1.03) * \g<0>",
