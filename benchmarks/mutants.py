@@ -23,6 +23,7 @@ THERMOSTATS = ("tests/plugins/md/integrators/test_ensembles.py", "-k", "canonica
 #: By name: a pattern that occurs once in the MD plugin's kernels, what replaces it, and pytest's arguments.
 MUTANTS = {
     "skin: 2% too much drift": (r"0\.4999\b", "0.51", LISTS),
+    "skin: 2% too much drift on a CPU": (r"\(drift\) > safe2", r"\g<0> * R(1.04)", LISTS),
     "skin: a shrinking box is ignored": (r"\(shrinkage \* ", "(", LISTS),
     "skin: shear counts 10% too little": (
         r"\(shrinkage \* ",
@@ -32,7 +33,7 @@ MUTANTS = {
     "leads: there are none": (r"0\.9f \* \(total", "0 * (total", (*LISTS, "-k", "lead")),
     "leads: they go beyond the safe drift": (r"fmin\(hops, (sqrt.*?\))\)", r"R(1.5) * \1", CENSUS),
     "leads: lists are made from the true places": (r"USE_CELLS \? w->listed_at : ", "", CENSUS),
-    "leads: an overflow loses them": (r"(?<=STALE_SORTED\) return )w->listed_at\[slot\]", "at", LISTS),
+    "leads: an overflow loses them": (r"(?<=STALE_SORTED\) return )w->listed_at\[slot\]", "at", CENSUS),
     "half lists: half of a force's z is lost": (r"totals\[2\] \+= totals\[3\];", "", CENSUS),
     "half lists: own loops miss earlier slots": (r"2 \+ HAS_OWN_LOOPS", "2", CENSUS),
     "blocks: a joined one keeps its lists": (

@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from femtolab.plugins import md
+from femtolab.plugins.md.engine import buffers
 from tests.plugins.md.engine.support import BRICKS, CPU_SHAPE, GPU_SHAPE, same_bits
 
 CUTOFF, STIFFNESS, STEPS = 2.0, 0.05, 60
@@ -154,3 +155,19 @@ CASES = {
 def test_no_neighbour_is_missed_and_no_bit_depends_on_watching(device, name):
     for seed in range(6):
         take_census(seed, *CASES[name], device)
+
+
+def test_lists_that_overflow_keep_their_leads_and_so_their_bits(device, monkeypatch):
+    places = np.random.default_rng(0).uniform(-4, 4, (500, 3))
+    start = md.Configuration(places, [20.0] * 3, velocities=-1.5 * places)
+    shear, run = moving_in("sheared", start)[0], md.Run(timeblocks=1, steps_per_timeblock=40)
+    ends, growths = [], []
+    for neighbours in (0, 500):
+        monkeypatch.setattr(buffers, "expected_neighbours", lambda *_, expected=neighbours: expected)
+        simulation = md.Simulation(start, [BOTH], shear, run, plan=CPU_SHAPE.replace(skin=0.4), device=device)
+        simulation.snapshot()
+        before = simulation.device_bytes
+        simulation.run()
+        ends.append(simulation.configuration)
+        growths.append(simulation.device_bytes - before)
+    assert growths[0] > growths[1] and same_bits(*ends)

@@ -19,14 +19,19 @@ from tests.plugins.md.integrators import liquids
 BOTH_SHAPES = pytest.mark.parametrize("plan", [CPU_SHAPE, GPU_SHAPE], ids=["cpu", "gpu"])
 CUTOFF, SKIN = 2.5, 0.4
 LJ = md.LennardJones(cutoff=CUTOFF)
+WITH_GHOSTS = liquids.LJ.replace(epsilon=[[1, 0], [0, 0]])
 
 
-def unlisted_pair(direction, middle=0.0, speeds=(0, 0), **options):
-    """Two particles just too far apart to be listed, which approach at these speeds."""
-    along = np.array(direction) / np.linalg.norm(direction)
+def unlisted_pair(direction, middle=0.0, speeds=(0, 0)):
+    """Two particles just too far apart to be listed, which approach at these speeds.
+
+    A CPU always lists the four of a cluster for each other, so each of the two has ghosts that fill its own.
+    """
+    along, types = np.array(direction) / np.linalg.norm(direction), [0, 0] + [1] * 8
     positions = middle + np.outer([-0.5, 0.5], along) * (CUTOFF + SKIN + 1e-4)
-    velocities = np.outer([speeds[0], -speeds[1]], along)
-    return md.Configuration(positions, [12.0] * 3, velocities=velocities, **options)
+    positions = np.vstack([positions + 0.01 * k for k in range(5)])
+    velocities = np.outer([speeds[0], -speeds[1]] * 5, along)
+    return md.Configuration(positions, [12.0] * 3, types=types, velocities=velocities)
 
 
 def every_step(simulation):
@@ -38,7 +43,7 @@ def assert_the_pair_is_felt_at_once(simulation):
     frames = list(every_step(simulation))
     apart = np.array([frame.unwrapped()[1] - frame.unwrapped()[0] for frame in frames])
     distances = np.linalg.norm(apart, axis=1)
-    felt = np.array([frame.forces.any(axis=1) for frame in frames])
+    felt = np.array([frame.forces[:2].any(axis=1) for frame in frames])
     assert distances[0] > CUTOFF + 0.9 * SKIN and distances[-1] < CUTOFF - 0.01
     assert np.abs(np.diff(distances)).max() < 0.02 * SKIN  # so a rule that is 2% too lax is caught
     assert felt[distances < CUTOFF - 1e-5].all()
@@ -55,7 +60,9 @@ def assert_the_pair_is_felt_at_once(simulation):
 def test_a_pair_that_meets_head_on_is_not_missed(device, plan, direction, middle, speeds):
     start, run = unlisted_pair(direction, middle, speeds), md.Run(timeblocks=1, steps_per_timeblock=80)
     assert_the_pair_is_felt_at_once(
-        md.Simulation(start, [LJ], md.NVE(dt=0.003), run, plan=plan.replace(skin=SKIN), device=device)
+        md.Simulation(
+            start, [WITH_GHOSTS], md.NVE(dt=0.003), run, plan=plan.replace(skin=SKIN), device=device
+        )
     )
 
 
@@ -98,17 +105,19 @@ def test_brownian_motion_gets_no_lead_to_speak_of(device, monkeypatch):
 
 
 def test_a_pair_that_a_shrinking_box_brings_together_is_not_missed():
-    start, plan = unlisted_pair((1, 0, 0), types=[0, 1]), liquids.USUAL.plan.replace(skin=SKIN)
+    start, plan = unlisted_pair((1, 0, 0)), liquids.USUAL.plan.replace(skin=SKIN)
     squeeze = [md.Stage(density=1.7 * start.density)]
     thermostat = md.Bussi(temperature=1e-9, dt=1e-3)
-    assert_the_pair_is_felt_at_once(liquids.simulate(start, thermostat, 90, stages=squeeze, plan=plan))
+    assert_the_pair_is_felt_at_once(
+        liquids.simulate(start, thermostat, 90, 1, WITH_GHOSTS, stages=squeeze, plan=plan)
+    )
 
 
 def test_a_pair_that_shear_brings_together_is_not_missed():
     """Shear shortens this diagonal most."""
-    start, plan = unlisted_pair((1, -1, 0), types=[0, 1]), liquids.USUAL.plan.replace(skin=SKIN)
+    start, plan = unlisted_pair((1, -1, 0)), liquids.USUAL.plan.replace(skin=SKIN)
     shear = md.SLLOD(temperature=1.0, shear_rate=1.0, tau=1e9, dt=0.004)
-    assert_the_pair_is_felt_at_once(liquids.simulate(start, shear, 100, plan=plan))
+    assert_the_pair_is_felt_at_once(liquids.simulate(start, shear, 100, 1, WITH_GHOSTS, plan=plan))
 
 
 def falling_cloud():
