@@ -35,13 +35,13 @@ def nearest(particles, vectors):
     return (fractions - np.rint(fractions)) @ particles.box.matrix
 
 
-def summed(particles, members, places, energy):
+def summed(particles, members, places, energy, step=STEP):
     """`energy` takes the (members, terms, D) places, and gives one value for each term."""
     result = Result(energy(places).sum(), np.zeros(particles.positions.shape), 0.0, 0.0)
     for member, axis in np.ndindex(len(places), particles.dimensions):
         direction = np.zeros((len(places), 1, particles.dimensions))
         direction[member, 0, axis] = 1
-        slope, curvature = derivatives(lambda h, direction=direction: energy(places + h * direction))
+        slope, curvature = derivatives(lambda h, direction=direction: energy(places + h * direction), step)
         np.add.at(result.forces[:, axis], members[member], -slope)
         result.laplacian += curvature.sum()
     result.virial = -derivatives(lambda h: energy(places * (1 + h)), STEP / 2)[0].sum()

@@ -59,12 +59,13 @@ def laws():
     ("plan", "precision"), [(GPU, "single"), pytest.param(CPU, "double", marks=pytest.mark.thorough)]
 )
 def test_bonded_terms_match_the_reference(plan, precision):
+    step = 3e-6  # three particles are nearly in line, where a dihedral turns quickly
     particles, parts = molecules(), []
     for potential, energy in laws():
         terms = getattr(particles.topology, f"{potential.LISTED_AS}s")
         members = terms[:, :-1].T
         places = along_bonds(particles, members)
-        parts.append(summed(particles, members, places, lambda x, e=energy, k=terms[:, -1]: e(x, k)))
+        parts.append(summed(particles, members, places, lambda x, e=energy, k=terms[:, -1]: e(x, k), step))
     whole = sum(parts[1:], parts[0])
     with simulate(particles, [potential for potential, _ in laws()], plan, precision) as simulation:
         expected = whole.energy, whole.forces, whole.virial / 3
