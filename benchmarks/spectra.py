@@ -28,7 +28,7 @@ from femtolab.plugins.spectra.workload import TYPICAL
 from tests.plugins.spectra.reference import density, exact_coefficient, par_text
 
 _LARGEST_FOR_SCIPY = _LARGEST_FOR_RADIS = 10**6
-_TEMPERATURES = itertools.count(TYPICAL.temperature, 0.02)
+_TEMPERATURES = itertools.count(TYPICAL.temperature, 0.002)
 
 
 class Timing(NamedTuple):
@@ -106,9 +106,9 @@ def time_spectrum(count: int, options: argparse.Namespace) -> None:
     )
 
     def update(temperature: float) -> np.ndarray:
-        return synthesizer.compute(calculation.replace(temperature=temperature)).absorption_coefficient
+        return getattr(synthesizer.compute(calculation.replace(temperature=temperature)), options.quantity)
 
-    spent = median_time(update, options.seconds, 500)
+    spent = median_time(update, options.seconds, 2000)
     synthesizer.times_stages = True
     spectrum = synthesizer.compute(calculation)
     per_line = synthesizer.device_bytes / count
@@ -121,7 +121,7 @@ def time_spectrum(count: int, options: argparse.Namespace) -> None:
     if options.vibrational_temperature:
         synthesizer.times_stages = False
         spent = median_time(
-            lambda t: synthesizer.compute(calculation.replace(temperature=t)).radiance, options.seconds, 500
+            lambda t: synthesizer.compute(calculation.replace(temperature=t)).radiance, options.seconds, 2000
         )
         print(f"    to the radiance in float64 on the host: {spent}")
     elif count <= _LARGEST_FOR_RADIS and not options.no_peers and importlib.util.find_spec("radis"):
@@ -187,6 +187,7 @@ def main() -> None:
     parser.add_argument("lines", nargs="*", type=float, default=[1e5, 1e6])
     parser.add_argument("--device")
     parser.add_argument("--accuracy", default="normal")
+    parser.add_argument("--quantity", default="absorption_coefficient", help="the one that is waited for")
     parser.add_argument("--seconds", type=float, default=1.0, help="spent timing each size")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--vibrational-temperature", type=float, help="in K; the rotation is at 1500 K")

@@ -132,7 +132,8 @@ class SectionStore:
 
     def spectra(self, drafts: Sequence[Draft], true_wings: bool) -> Generator[Progress, None, list[Spectrum]]:
         needed = {(lines, c.names) for d in drafts for lines, c in zip(d.lists, d.layers[0], strict=True)}
-        self.absorbers = {key: absorber for key, absorber in self.absorbers.items() if key in needed}
+        for key in self.absorbers.keys() - needed:
+            del self.absorbers[key]
         work, unsettled, spectra = _Work(), drafts, []
         while unsettled:
             yield from self._from_matrices(unsettled, work)

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import islice
 from typing import TypeVar
 
 from femtolab.arguments import checked
@@ -82,7 +83,7 @@ class Synthesizer:
         with self._lock:
             lists = finish(self._line_lists.load([gas for each in calculations for gas in each.gases]))
             spectra = finish(self._compute(calculations, lists, true_wings))
-        for warning in dict.fromkeys(warning for spectrum in spectra for warning in spectrum.warnings):
+        for warning in {warning: None for spectrum in spectra for warning in spectrum.warnings}:
             log.warning("%s", warning)
         return spectra
 
@@ -205,7 +206,7 @@ class Synthesizer:
     ) -> Generator[Progress, None, list[Spectrum]]:
         """`lists` are those of all the calculations' gases in turn."""
         each = iter(lists)
-        drafts = [Draft(c, tuple(next(each) for _ in c.gases), wanted) for c in calculations]
+        drafts = [Draft(c, tuple(islice(each, len(c.gases))), wanted) for c in calculations]
         self._store.launcher.set_timed(self.times_stages)
         return (yield from self._store.spectra(drafts, true_wings))
 

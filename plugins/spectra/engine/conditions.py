@@ -51,7 +51,7 @@ class Conditions(NamedTuple):
 
     @property
     def names(self) -> tuple[Column, ...]:
-        return tuple(name for name, _ in self.terms)
+        return tuple([name for name, _ in self.terms])
 
     def _own_terms(self, own: OwnWidths, fraction: float) -> list[tuple[Column, float]]:
         width = own.scale * (1.0 if own.width is None else own.width)

@@ -75,7 +75,7 @@ class DeviceLines:
                 f"A gas can have {MAX_BROADENERS} broadeners at once, not {len(broadeners)}. One with widths "
                 "of your own counts twice."
             )
-        self.lines, self._device = lines, device
+        self.lines, self._device, self._count = lines, device, len(lines)
         self._collisions = lru_cache(1)(partial(_collisions, lines))
         self.columns = tuple(broadeners)
         self._tables = [table_of(lines, name) for name in broadeners]
@@ -83,6 +83,10 @@ class DeviceLines:
         distinct = {(id(table.exponent), id(table.shift)): table for table in self._tables}
         self._rows = [list(distinct).index((id(table.exponent), id(table.shift))) for table in self._tables]
         self._distinct = list(distinct.values())
+        self._broadeners: list[float] = [n for slot, row in enumerate(self._rows) for n in (0, slot, row)]
+        self._broadeners += [0] * (
+            3 * MAX_BROADENERS - len(self._broadeners)
+        )  # of a `Gas`, with no pressures
         self._least_mass = min(species.mass for species in lines.isotopologues.values())
         self._slots = np.zeros(256, np.uint8)
         self._slots[list(lines.isotopologues)] = range(len(lines.isotopologues))
@@ -153,10 +157,10 @@ class DeviceLines:
         cooling = math.log2(REFERENCE_TEMPERATURE / temperature)
         log_unit, isotopologues = self._thermal(conditions)
         gain, floor = self._strengths.log_origin - log_unit, variance_floor(step)
-        head = SECOND_RADIATION / temperature, cooling, gain, *floor, len(self.lines), len(self._rows)
-        broadeners: list[float] = [0] * (3 * MAX_BROADENERS)
+        head = SECOND_RADIATION / temperature, cooling, gain, *floor, self._count, len(self._rows)
+        broadeners = self._broadeners.copy()
         for slot, (_, factor) in enumerate(conditions.terms):
-            broadeners[3 * slot : 3 * slot + 3] = atm * factor, slot, self._rows[slot]
+            broadeners[3 * slot] = atm * factor
         return _pack_head(*head, *broadeners) + isotopologues
 
     @cached_property

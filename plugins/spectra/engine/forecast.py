@@ -7,6 +7,7 @@ line from below, and that of their greatest from above. The strength is only an 
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple, cast
 
@@ -33,22 +34,34 @@ class _Anchor(NamedTuple):
     surveys: list[Survey]  #: with one atmosphere of each broadener alone
 
 
+class _Interval(NamedTuple):
+    """Between two neighbouring anchors."""
+
+    cold: _Anchor
+    hot: _Anchor
+    log_ratio: float  #: of their temperatures
+    #: For each broadener: the least and the most width when cold, the same when hot, and the shift's range.
+    ranges: list[tuple[float, float, float, float, float, float]]
+
+
 class Forecasts:
     """Those of one layout. Each depends on its state alone, and not on what was asked before it."""
 
     def __init__(self, launcher: Launcher, lines: DeviceLines, layout: Layout) -> None:
         self.layout, self._lines = layout, lines
-        self._anchor = lru_cache(_SURVEYS_KEPT)(partial(_surveyed, launcher, lines, layout))
+        anchor = lru_cache(_SURVEYS_KEPT)(partial(_surveyed, launcher, lines, layout))
+        self._interval = lru_cache(_SURVEYS_KEPT)(partial(_interval, anchor))
 
     def of(self, state: Conditions, step: float, kernels: MatrixKernels) -> Survey | None:
         """None if only a survey of the state itself can tell. It may overwrite the kernels' arguments."""
         temperature, log_unit = state.temperature, self._lines.log_unit(state)
         number = math.floor(_PER_OCTAVE * math.log2(temperature))
-        alike = state.isotopologues, state.excitation and _rounded(state.excitation), state.counts_upper
-        cold, hot = self._anchor(kernels, number, *alike), self._anchor(kernels, number + 1, *alike)
-        if not (cold and hot and cold.temperature < hot.temperature):
+        excitation = state.excitation and _rounded(state.excitation)
+        interval = self._interval(kernels, number, state.isotopologues, excitation, state.counts_upper)
+        if interval is None:
             return None
-        up = math.log(temperature / cold.temperature) / math.log(hot.temperature / cold.temperature)
+        cold, hot, log_ratio, ranges = interval
+        up = math.log(temperature / cold.temperature) / log_ratio
         down, atm = 1 - up, state.pressure / BAR_PER_ATM
         log_strength = down * cold.log_strength + up * hot.log_strength - log_unit
         if state.enrichment:
@@ -58,26 +71,42 @@ class Forecasts:
 
         up, down = abs(up), abs(down)
         least = most = least_shift = most_shift = 0.0
-        for (_, share), a, b in zip(state.terms, cold.surveys, hot.surveys, strict=True):
+        for (_, share), (cold_least, cold_most, hot_least, hot_most, low, high) in zip(
+            state.terms, ranges, strict=True
+        ):
             pressure = atm * share
-            least += pressure * a.least_width**down * b.least_width**up
-            most += pressure * a.most_width**down * b.most_width**up
-            shifts = pressure * min(a.least_shift, b.least_shift), pressure * max(a.most_shift, b.most_shift)
-            least_shift += min(shifts)
-            most_shift += max(shifts)
+            least += pressure * cold_least**down * hot_least**up
+            most += pressure * cold_most**down * hot_most**up
+            least_shift += pressure * (high if pressure < 0 else low)  # a shift of your own may be negative
+            most_shift += pressure * (low if pressure < 0 else high)
+        a, b = cold.surveys[-1], hot.surveys[-1]
         doppler = a.least_variance**down * b.least_variance**up
         floor, per_width = variance_floor(step)
+        widened = floor - per_width * least
         return Survey(
             least,
             most,
             max(doppler, floor - per_width * most),
-            max(a.most_variance**down * b.most_variance**up, floor - per_width * least),
+            max(a.most_variance**down * b.most_variance**up, widened),
             least_shift,
             most_shift,
-            voigt_half_width(max(doppler, floor - per_width * least), least),
+            voigt_half_width(max(doppler, widened), least),
             voigt_half_width(doppler, least),
             math.exp(log_strength),
         )
+
+
+def _interval(
+    anchor: Callable[..., _Anchor | None], kernels: MatrixKernels, number: int, *alike: object
+) -> _Interval | None:
+    cold, hot = anchor(kernels, number, *alike), anchor(kernels, number + 1, *alike)
+    if not (cold and hot and cold.temperature < hot.temperature):
+        return None
+    ranges = [
+        (*a[:2], *b[:2], min(a.least_shift, b.least_shift), max(a.most_shift, b.most_shift))
+        for a, b in zip(cold.surveys, hot.surveys, strict=True)
+    ]
+    return _Interval(cold, hot, math.log(hot.temperature / cold.temperature), ranges)
 
 
 def _surveyed(

@@ -84,7 +84,8 @@ class Isotopologue:
         total = 0.0
         for node, difference in polynomial:
             total = total * (temperature - node) + difference
-        total = max(total, ys[max(above - 1, 0)])  # a parabola can dip below a steep table's start
+        if total < (below := ys[above - 1 if above else 0]):  # a parabola can dip below a steep table's start
+            total = below
         if not total > 0:
             raise InputError(f"The table of {self.name} has no positive partition sum at {temperature:g} K.")
         return total
