@@ -1,7 +1,8 @@
 """Sending a file's frames to the device from the threads that read them, while others are analysed."""
 
+import threading
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
 from typing import cast
 
 import numpy as np
@@ -18,28 +19,21 @@ class Sender:
     """A buffer is used again once its frame is dropped, so no launch on a frame may outlast it."""
 
     def __init__(self, device: Device, fields: Sequence[str]) -> None:
-        self._device, self._fields = device, fields
-
-    @cached_property
-    def _queue_and_pool(self) -> tuple[cl.CommandQueue, MemoryPool]:
-        queue = self._device.new_queue()
-        return queue, MemoryPool(ImmediateAllocator(queue))
+        self._fields, self._queue = fields, device.new_queue()
+        self._pool = MemoryPool(ImmediateAllocator(self._queue))
+        self._lock = threading.Lock()  # a queue is for one thread at a time
 
     def __call__(self, frame: Frame) -> Frame:
         """One that cannot be sent comes back as it is, and the analysis then names the cause."""
         if not np.isfinite(frame.positions).all():
             return frame
-        (queue, pool), places, copies = self._queue_and_pool, {}, []
-        try:
+        places = {}
+        with suppress(cl.Error), self._lock:
             for field in self._fields:
                 if (values := getattr(frame, field)) is not None and values.dtype in KINDS:
-                    buffer = cast(cl.Buffer, pool.allocate(values.nbytes))
-                    copies.append(
-                        cl.enqueue_copy(queue, buffer, np.ascontiguousarray(values), is_blocking=False)
-                    )
+                    buffer = cast(cl.Buffer, self._pool.allocate(values.nbytes))
+                    cl.enqueue_copy(self._queue, buffer, np.ascontiguousarray(values))
                     places[field] = Place(buffer, 0, values.dtype)
-            for copy in copies:
-                copy.wait()
-        except cl.Error:
-            return frame
-        return SentFrame.of(frame, places)
+            self._queue.finish()  # only then may another queue read them
+            return SentFrame.of(frame, places)
+        return frame

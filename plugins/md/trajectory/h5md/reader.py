@@ -44,7 +44,7 @@ class H5mdTrajectory(Trajectory):
     """It stays with the file that it opened, whatever becomes of that file's name."""
 
     format = "H5MD"
-    _readers = 4  # large arrays and their checksums need no lock
+    _readers = 6  # large arrays and their checksums need no lock
 
     def __init__(self, source: Path | h5py.File) -> None:
         """`source` is a path, or the open file of a run in memory."""
