@@ -21,7 +21,7 @@ _COMMIT_SECONDS = 0.1  # a GPU can finish a block in less time than a commit tak
 _FRAMELESS_SECONDS = 10.0  # a commit writes a restart state, which is larger than the frame that is spared
 _SLOWEST_COMMITS_SECONDS = 10.0
 _IDLE_SHARE = 0.8  # of its time, for a thread with many files, since it takes the interpreter from the run
-_WAITING_BYTES, _WAITING_BYTES_OF_ALL = 8 * 2**20, 256 * 2**20
+_WAITING_BYTES, _HOLDING_BYTES, _WAITING_BYTES_OF_ALL = 8 * 2**20, 64 * 2**20, 256 * 2**20
 _WAITING_ITEMS = 6  # may wait whatever their size: those of two blocks
 
 
@@ -152,9 +152,9 @@ class FileQueue:
                 self.is_draining = False
             if self not in thread.queues:
                 thread.enrol(self)
-            if self._is_full():  # a slow disk holds the run back
+            if self._must_hold():
                 thread.hurry(self)
-                thread.changed.wait_for(lambda: not self._is_full() or len(self._waiting) < _WAITING_ITEMS)
+                thread.changed.wait_for(lambda: not self._must_hold())
             if self._error is not None:
                 raise self._error
             if isinstance(item, BlockEnd):
@@ -194,8 +194,12 @@ class FileQueue:
             self._is_closing = False  # any error has been raised
             self.writer.close()
 
-    def _is_full(self) -> bool:
-        return self._waiting_bytes > min(_WAITING_BYTES, _WAITING_BYTES_OF_ALL // len(self._thread.queues))
+    def _is_full(self, limit: int = _WAITING_BYTES) -> bool:
+        return self._waiting_bytes > min(limit, _WAITING_BYTES_OF_ALL // len(self._thread.queues))
+
+    def _must_hold(self) -> bool:
+        """A slow disk holds the run back, but one slow commit does not."""
+        return self._is_full(_HOLDING_BYTES) and len(self._waiting) >= _WAITING_ITEMS
 
     def _can_wait(self) -> bool:
         ends = [item for item in self._waiting if isinstance(item, BlockEnd)]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 # The part of the time that may go to analysing the frames of a run or a replay as they pass.
 _GPU_SHARE, _CPU_SHARE = 0.02, 0.03
+_SMALL_FRAME = 20_000  # particles
 _KEPT_RESULTS = 32
 _NOT_RECORDED = "This run is not recorded, so it can be analysed only from now on, as it goes"
 
@@ -332,7 +334,9 @@ class OfFrames:
             accumulator = analysis.start(device, replace(_source_of(system), end=0))  # of whichever stage
             if isinstance(accumulator, FrameAccumulator) and isinstance(last, FrameAccumulator):
                 accumulator.take_over(last)
-            accumulator.add(frame)
+            # A small frame's time goes into Python, for which a run should not wait.
+            with device.lease.as_view() if len(frame) <= _SMALL_FRAME else nullcontext():
+                accumulator.add(frame)
             accumulator.add_scalars(np.array([frame.step]), None, history.near(frame.step, analysis.uses))
             result, self._last = accumulator.result(), accumulator
         except InputError as error:

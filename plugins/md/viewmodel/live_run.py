@@ -44,7 +44,7 @@ class _Pace(NamedTuple):
 
 
 # On a CPU, every core waits while one draws, so 16 frames a second already cost a quarter of a run.
-_ON_GPU, _ON_CPU = _Pace(0.05, 0.03, 0.0), _Pace(0.056, 0.2, 0.01)
+_ON_GPU, _ON_CPU = _Pace(0.064, 0.03, 0.0), _Pace(0.056, 0.2, 0.01)
 _SLOW_BURST_SECONDS = 0.03
 _SLOW_STEPS_PER_SECOND = 150
 _SLOW_DOUBLING_SECONDS = 1.5
