@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Annotated, TypeVar
 
@@ -52,15 +53,15 @@ def with_progress(results: Iterable[T], title: str) -> Iterator[T]:
         results: The job.
         title: The text beside the bar.
     """
+    if not sys.stderr.isatty():
+        yield from with_result(results)
+        return
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress, TextColumn
 
-    console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), TextColumn("{task.fields[rate]}", markup=False))
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(title), total=None, rate="")
         for result in with_result(results):
             if progress := progress_of(result):

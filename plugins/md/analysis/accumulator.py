@@ -17,7 +17,6 @@ from femtolab.plugins.md.analysis.kernels import Kernels
 from femtolab.plugins.md.analysis.lineup import Lineup
 from femtolab.plugins.md.analysis.molecules import molecule_frame
 from femtolab.plugins.md.analysis.result import Result
-from femtolab.plugins.md.analysis.selecting import Filter
 from femtolab.plugins.md.analysis.sending import Sender
 from femtolab.plugins.md.analysis.source import Source as Source
 from femtolab.plugins.md.analysis.units import SourceUnits, UnitSystem
@@ -298,8 +297,10 @@ class FrameAccumulator(Reporting[A]):
         self._last_step: int | None = None
         self._last_frame: Frame | None = None
         self._lineup: Lineup | None = None
-        self._filter: Filter | None = None
+        self._filter = None
         if isinstance(settings, ParticleAnalysis) and settings.select:
+            from femtolab.plugins.md.analysis.selecting import Filter  # a sweep starts sooner without it
+
             self._filter = Filter(settings.select, self._kernels.device, isinstance(settings, TimedAnalysis))
 
     @property

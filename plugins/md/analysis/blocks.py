@@ -86,16 +86,17 @@ class Settling(Blocks):
         It is the cut that leaves the least variance of the mean (the marginal standard error rule), and
         counts only if what it cuts off lies four deviations outside the rest.
         """
-        cut, means = 0, self.means
-        for values in (
-            means.T[list(columns)] if len(means) >= 16 and np.isfinite(means[:, list(columns)]).all() else ()
-        ):
-            backwards, counts = values[::-1] - values[-1], np.arange(1, len(values) + 1)
-            variances = np.cumsum(backwards**2) / counts - (np.cumsum(backwards) / counts) ** 2
-            best = int((variances / counts)[::-1][: len(values) // 2 + 1].argmin())
+        cut, chosen = 0, np.ascontiguousarray(self.means.T[list(columns)])
+        size = chosen.shape[1]
+        if size < 16 or not np.isfinite(chosen).all():
+            return None
+        backwards, counts = chosen[:, ::-1] - chosen[:, -1:], np.arange(1, size + 1)
+        variances = np.cumsum(backwards**2, axis=1) / counts - (np.cumsum(backwards, axis=1) / counts) ** 2
+        bests = (variances / counts)[:, ::-1][:, : size // 2 + 1].argmin(axis=1)
+        for values, best in zip(chosen, bests.tolist(), strict=True):
             rest = values[best:]
-            if 0 < best < 0.48 * len(values) and np.abs(values[:best] - rest.mean()).max() > 4 * rest.std():
-                cut = max(cut, best)
+            if cut < best < 0.48 * size and np.abs(values[:best] - rest.mean()).max() > 4 * rest.std():
+                cut = best
         return int(self._first_steps[cut]) if cut else None
 
     def since(self, step: int | None) -> Blocks:

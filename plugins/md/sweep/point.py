@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from femtolab.compute import Device
 from femtolab.errors import InputError, NewerFormat, describe, is_expected
 from femtolab.folders import is_claimed
@@ -78,7 +80,7 @@ class _PointRun:
         self._is_resumed = resumed is not None
         self.simulation = resumed or begin(task.run, output=task.trajectory)
         self._first_step, self._snapshot_due = self.simulation.step, 0.0
-        self._trace = [math.nan] * _TRACE_LENGTH
+        self._trace = np.full(_TRACE_LENGTH, np.nan)
         self._counts: Mapping[str, float] = dict.fromkeys(COUNTS, 0.0)
 
     def start_means(self) -> None:
@@ -97,10 +99,8 @@ class _PointRun:
             places = (
                 (rows.steps * (_TRACE_LENGTH / (self._task.steps + 1))).astype(int).clip(0, _TRACE_LENGTH - 1)
             )
-            energies = rows["potential_energy"] / self._particles
-            for place, energy in dict(zip(places.tolist(), energies.tolist(), strict=True)).items():
-                self._trace[place] = energy
-            self.point = replace(self.point, trace=tuple(self._trace))
+            self._trace[places] = rows["potential_energy"] / self._particles
+            self.point = replace(self.point, trace=tuple(self._trace.tolist()))
 
     def renew_means(self) -> None:
         self.point = self._counted(replace(self.point, **_means(self._averages.result())))
