@@ -13,14 +13,21 @@ from femtolab.plugins.md.engine.piece import Piece, System
 OCTET = 8
 LARGEST_PAGE = 4096  #: particles, since a list's entries have 16 bits and count in sixteens
 _WIDEST_HALO = 1.55  # over that of a cube, for a brick at the end of a column
-_LEAST_PER_UNIT = 700  # particles, from which bricks win
+SMALL_BRICKS_PER_UNIT = 256  #: particles, up to which each compute unit takes two bricks with two lanes
+# The particles for each compute unit with which bricks win. In between, many threads would be idle.
+_WINNING = ((200, SMALL_BRICKS_PER_UNIT), (700, math.inf))
 _SPARE_ROWS = 8  # since a group asks for octets before it knows where its halo ends
+_MOST_NOTED = 96
+_NEAR_BYTES = 4 * (LARGEST_PAGE // OCTET // 32 + 1)
 _FEWEST_NEIGHBOURS = 60
-_LARGEST_CUBE = 2750  # the halo of a cubic brick, up to which the widest still fit
+_LARGEST_CUBE = 2950  # the halo of a cubic brick, up to which the widest still fit
 
 
-def page_bytes(size: int, real: np.dtype) -> int:
-    return size // OCTET * (OCTET * 4 * real.itemsize + 4)
+def page_bytes(size: int, real: np.dtype, shape: tuple[int, int]) -> int:
+    """As `Page` in `kernels/pages.cl`, for a group of `shape`: its size and its lanes."""
+    group_size, lanes = shape
+    teams = max(group_size // (OCTET * lanes), 1)
+    return size // OCTET * (OCTET * 4 * real.itemsize + 4) + teams * (_NEAR_BYTES + 2 * _MOST_NOTED * lanes)
 
 
 def _halo_of_cube(system: System, particles: int, reach: float) -> float:
@@ -32,11 +39,10 @@ def page_size(
     device: Device, system: System, real: np.dtype, shape: tuple[int, int], reach: float, limit: int | None
 ) -> int:
     """The particles that a group of `shape`, its size and its lanes, holds in local memory."""
+    fixed = page_bytes(0, real, shape)
+    each = page_bytes(OCTET, real, shape) - fixed
     usual, most = (
-        min(
-            OCTET * (free_bytes(device, system, real, shape[0], large) // page_bytes(OCTET, real)),
-            LARGEST_PAGE,
-        )
+        min(OCTET * max((free_bytes(device, system, real, shape[0], large) - fixed) // each, 2), LARGEST_PAGE)
         for large in (False, True)
     )
     # Beyond the usual, no more than is needed, since the rest is the L1 cache.
@@ -45,19 +51,20 @@ def page_size(
 
 
 def bricks_win(device: Device, system: System, real: np.dtype, reach: float, neighbours: float) -> bool:
-    """Where they have been measured to: large, dense systems of one type, whose halos fit on one page."""
-    pieces = system.pieces
+    """Where they have been measured to: large, dense systems of few types, whose halos fit on one page."""
+    pieces, types = system.pieces, len(system.configuration.type_names)
+    per_unit = len(system.configuration) / device.cl.max_compute_units
     has_other_work = system.walks_lists or any(
         p.local_bytes or p.trial_phases or p.finds_particles or p.constraints is not None for p in pieces
     )
     return (
         has_large_groups(device)
         and real.itemsize == 4
-        and len(system.configuration) >= _LEAST_PER_UNIT * device.cl.max_compute_units
-        and len(system.configuration.type_names) == 1
+        and any(least <= per_unit <= most for least, most in _WINNING)
+        and types <= 2
         and neighbours >= _FEWEST_NEIGHBOURS
         and _halo_of_cube(system, 512, reach) <= _LARGEST_CUBE
-        and sum(len(_read_at_neighbours(piece)) for piece in pieces) <= 1
+        and sum(len(_read_at_neighbours(piece)) for piece in pieces) <= (types == 1)
         and not has_other_work
     )
 

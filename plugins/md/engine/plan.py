@@ -8,15 +8,22 @@ from typing import Any, Literal
 import numpy as np
 
 from femtolab.compute import Device
-from femtolab.plugins.md.engine.bricks import LARGEST_PAGE, bricks_win, page_bytes, page_size
+from femtolab.plugins.md.engine.bricks import (
+    LARGEST_PAGE,
+    SMALL_BRICKS_PER_UNIT,
+    bricks_win,
+    page_bytes,
+    page_size,
+)
 from femtolab.plugins.md.engine.control import MAX_GROUPS
 from femtolab.plugins.md.engine.layout import Layout
-from femtolab.plugins.md.engine.local_memory import groups_per_unit, has_room_for_table
+from femtolab.plugins.md.engine.local_memory import THREADS_PER_UNIT, groups_per_unit, has_room_for_table
 from femtolab.plugins.md.engine.piece import System
 from femtolab.settings import Settings, setting
 
 _PARTICLES_PER_CPU_GROUP = 250
 _FEW_NEIGHBOURS = 30
+_SPREAD = 1.25  # how far nearly all of a liquid's lists stay above their mean length, over its root
 
 
 class ComputePlan(Settings):
@@ -92,21 +99,25 @@ def lingers(plan: ResolvedPlan, device: Device) -> bool:
 
 
 def register_limit(plan: ResolvedPlan, device: Device, real: np.dtype) -> tuple[str, ...]:
-    """The build options that let several groups of bricks share a multiprocessor."""
-    if not (plan.bricks and has_inline_ptx(device)):
-        return ()
+    """The build options that share out all of a multiprocessor's registers among the groups that it runs."""
     sharing = math.ceil(plan.work_groups / device.cl.max_compute_units)
-    threads = plan.work_group_size * min(sharing, groups_per_unit(device, real, plan.work_group_size))
-    if threads == plan.work_group_size:
+    if not (plan.shape == "gpu" and has_inline_ptx(device)) or (sharing > 1 and not plan.bricks):
         return ()
-    return ("-DSHARES_REGISTERS", f"-cl-nv-maxrregcount={min(2**16 // threads // 8 * 8, 255)}")
+    threads = plan.work_group_size * min(sharing, groups_per_unit(device, real, plan.work_group_size))
+    if plan.work_group_size == THREADS_PER_UNIT:
+        return ()
+    return (
+        "-DLIMITS_REGISTERS",
+        f"-cl-nv-maxrregcount={min(2**16 // threads // 8 * 8, 32 * real.itemsize, 255)}",
+    )
 
 
 def table_size(plan: ResolvedPlan, device: Device, layout: Layout, real: np.dtype) -> int:
     """The numbers of the pieces' local array, if it is kept in local memory, and else 0."""
     if not (layout.local_array and plan.shape == "gpu" and plan.resident) or plan.batched:
         return 0
-    size, page = layout.arrays[layout.local_array].size, page_bytes(plan.halo_size, real)
+    size, shape = layout.arrays[layout.local_array].size, (plan.work_group_size, plan.threads_per_particle)
+    page = page_bytes(plan.halo_size, real, shape) if plan.bricks else 0
     return size * has_room_for_table(device, layout.system, real, plan.work_group_size, page, size)
 
 
@@ -161,7 +172,11 @@ def resolve(
     relative_skin = chosen.pop("relative_skin")
     if any(phase.over_pairs for piece in system.pieces for phase in piece.all_phases):
         relative_skin *= 0.8  # a listed pair is visited more than once in a step
-    skin = asked.get("skin", round(relative_skin * interaction_length(system), 6))
+    skin = relative_skin * interaction_length(system)
+    has_few_words = chosen["threads_per_particle"] >= 8 and neighbours >= _FEW_NEIGHBOURS
+    if has_few_words and not (system.has_group_phases or chosen.get("bricks")):
+        skin = _filling_words(system, skin, 4 * chosen["threads_per_particle"])
+    skin = asked.get("skin", round(skin, 6))
     if chosen.get("bricks"):
         group = size, chosen["threads_per_particle"]
         chosen["halo_size"] = page_size(
@@ -176,6 +191,17 @@ def resolve(
         **chosen,
     )
     return geometry, notices
+
+
+def _filling_words(system: System, skin: float, word: int) -> float:
+    """The skin near this one at which lists just fill their last words, which hold `word` pairs in all."""
+    neighbours = expected_neighbours(system, system.cutoff + skin)
+    for words in (math.ceil(neighbours / word), math.floor(neighbours / word)):
+        fitting = max(word * words - _SPREAD * math.sqrt(word * words), 0)
+        found = (system.cutoff + skin) * (fitting / neighbours) ** (1 / system.dimensions) - system.cutoff
+        if 0.75 * skin < found < 1.2 * skin:
+            return found
+    return skin
 
 
 def _power_of_two(number: float, low: int, high: int) -> int:
@@ -200,7 +226,7 @@ def _choose_for_gpu(
     most_groups = units if resident else min(MAX_GROUPS, units * max(1, 2048 // size))
     least_share = min(size, 128) if resident else size  # a part-filled group on every unit beats idle units
     # The fewer pairs a thread has, the less a wide skin costs. Unless resident, a rebuild is four launches.
-    relative_skin = {1: 0.36, 2: 0.38, 4: 0.38, 8: 0.6}.get(lanes, 0.8 if resident else 1.1)
+    relative_skin = {1: 0.36, 2: 0.38, 4: 0.38, 8: 0.6}.get(lanes, 0.7 if resident else 1.1)
     return {
         "work_group_size": size,
         "threads_per_particle": lanes,
@@ -208,7 +234,7 @@ def _choose_for_gpu(
         "rows_per_range": asked.get("rows_per_range", 2 if neighbours / lanes > 200 else 1),
         "resident": resident,
         "work_groups": asked.get("work_groups", min(most_groups, math.ceil(count * lanes / least_share))),
-        "relative_skin": relative_skin + 0.1 * is_sparse,
+        "relative_skin": relative_skin + 0.22 * is_sparse,
         "all_pairs": count <= 600,
     }
 
@@ -235,8 +261,10 @@ def _choose_for_bricks(
     asked: dict[str, Any], device: Device, count: int, neighbours: float, real: np.dtype
 ) -> dict[str, Any]:
     units, has_ptx = device.cl.max_compute_units, has_inline_ptx(device)
-    lanes = asked.get("threads_per_particle", 1)
-    size = asked.get("work_group_size", min(device.cl.max_work_group_size, 512 if has_ptx else 256))
+    is_small = has_ptx and count <= SMALL_BRICKS_PER_UNIT * units
+    lanes = asked.get("threads_per_particle", 2 if is_small else 1)
+    largest = 512 if has_ptx and not is_small else 256
+    size = asked.get("work_group_size", min(device.cl.max_work_group_size, largest))
     together = _bricks_together(device, real, size)
     resident = asked.get("resident", has_ptx and asked.get("work_groups", 1) <= together)
     most_groups = together if resident or has_ptx else min(MAX_GROUPS, 8 * units)
@@ -249,7 +277,7 @@ def _choose_for_bricks(
         "rows_per_range": asked.get("rows_per_range", 1),
         "resident": resident,
         "work_groups": asked.get("work_groups", min(most_groups, groups)),
-        "relative_skin": 0.36,
+        "relative_skin": 0.36 if lanes == 1 else 0.45,
         "all_pairs": False,
         "bricks": True,
     }

@@ -44,7 +44,7 @@ _LIST_FILES = {
     "cpu": ("lists_cpu", "pairs_cpu", "moves_cpu"),
     "gpu": ("lanes", "pairs_gpu"),
     "mirror": ("pairs_mirror",),
-    "bricks": ("lanes", "bricks", "pages", "pairs_bricks"),
+    "bricks": ("lanes", "bricks", "pages", "lists_bricks", "pairs_bricks"),
 }
 
 

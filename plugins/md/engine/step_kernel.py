@@ -14,7 +14,13 @@ from femtolab.plugins.md.engine.agenda import Agenda
 from femtolab.plugins.md.engine.buffers import Buffers, Checkpoint, DeviceFrames
 from femtolab.plugins.md.engine.control import Phase, Signal, Stale, control_dtype, declarations
 from femtolab.plugins.md.engine.layout import TIMETABLE_STEPS, Layout
-from femtolab.plugins.md.engine.plan import ResolvedPlan, has_inline_ptx, lingers, register_limit, table_size
+from femtolab.plugins.md.engine.plan import (
+    ResolvedPlan,
+    has_inline_ptx,
+    lingers,
+    register_limit,
+    table_size,
+)
 from femtolab.plugins.md.engine.replica_plan import portion_of
 from femtolab.plugins.md.engine.source import (
     ARGUMENTS,

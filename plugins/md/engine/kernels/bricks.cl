@@ -98,14 +98,6 @@ INLINE global Halo *halo_of(const World *w, uint group, uint rank)
     return (global Halo *)list_of(w, 32 * (w->count / (32 / LANES) + 1 + brick));
 }
 
-// The k-th of a reach's offsets, in the order of the cells that they lead to.
-INLINE int rising_offset(const Reach *reach, int k)
-{
-    const int count = reach->high - reach->low + 1, first = reach->own + reach->low;
-    k += first < 0 ? -first : first + count > reach->cells ? reach->cells - first : 0;
-    return reach->low + (k < count ? k : k - count);
-}
-
 // The first and last octet of a run's part 1, or of part 0, which has wrapped round to the start of the row.
 INLINE bool octets_in(const Run *run, int part, uint2 *octets)
 {
@@ -118,49 +110,72 @@ INLINE bool octets_in(const Run *run, int part, uint2 *octets)
 
 #define FOR_EACH_PART(part, run) _Pragma("unroll 1") for (int part = (run).wrap_at == NO_SLOT; part < 2; part++)
 
-// The work-items of an octet share one search around all of it, since their atomics on the same bits would queue.
-// Where it lies in two rows or across a vacuum, each particle has its own. Gives the number that share.
-INLINE uint search_for_halo(const World *w, uint slot, Search *search)
+// The work-items of an octet are a team, and share out the rows of one search around all of it. If it goes on into
+// another row, half of them take each part. If it is long, as in a vapour, each particle has its own search.
+#define TEAM (8 * LANES < GROUP_SIZE ? 8 * LANES : GROUP_SIZE)
+
+typedef struct {
+    Search search;
+    int dy, dz, sharing;
+    Run run;
+} Rows;
+
+INLINE Rows rows_near_octet(const World *w, uint slot)
 {
+    local const Control *c = w->control;
     global const fixed4 *octet = listed_places(w) + slot / 8 * 8;
-    const fixed4 at = octet[slot % 8];
-    const real range = w->control->list_range;
+    const uint first_row = row_of_cells(c, octet[0]), last_row = row_of_cells(c, octet[7]);
+    const bool takes_last = member() % TEAM >= TEAM / 2;
+    const fixed4 one = octet[7 * takes_last];
     offset4 low = 0, high = 0;
+    FIXED length = 0;
+    bool is_tight = slot / 8 < w->count / 8;
 #pragma unroll
-    for (uint k = 1; k < 8; k++) {
-        const offset4 apart = as_offset4(octet[k] - octet[0]);
+    for (uint k = 0; k < 8; k++) {
+        const uint row = row_of_cells(c, octet[k]);
+        const offset4 apart = row == (takes_last ? last_row : first_row) ? as_offset4(octet[k] - one) : 0;
         low = min(low, apart);
         high = max(high, apart);
+        length = max(length, abs(as_offset4(octet[k] - octet[0]).x));
+        is_tight &= row == first_row | row == last_row;
     }
+    is_tight &= c->list_box[0] * (R(1.0) / FIXED_RANGE) * length < R(1.4) * c->list_range;
     const offset4 radius = (high >> 1) - (low >> 1) + 1;
-    const Box box = load_box(w->control->list_box);
-    const float3 extent = 1.0001f * convert_float3(lengths_of(box) * to_fractions(as_fixed4(radius)));
-    const bool is_tight = slot / 8 < w->count / 8 && all(extent < (float)range * (float3)(0.7f, 0.6f, 0.6f));
-    *search = search_around(w, is_tight ? octet[0] + as_fixed4(low + radius) : at, is_tight ? extent : 0, range);
-    return is_tight ? 8 * LANES : LANES;
+    const float3 extent = 1.0001f * convert_float3(lengths_of(load_box(c->list_box)) * to_fractions(as_fixed4(radius)));
+    Rows rows = {search_around(w, is_tight ? one + as_fixed4(low + radius) : octet[slot % 8], is_tight ? extent : 0, c->list_range)};
+    rows.sharing = !is_tight ? LANES : first_row == last_row ? TEAM : TEAM / 2;
+    rows.dy = rows.search.y.low + (member() & (rows.sharing - 1));
+    rows.dz = rows.search.z.low;
+    return rows;
+}
+
+INLINE bool next_row(const World *w, Rows *rows)
+{
+    const Search *search = &rows->search;
+#pragma unroll 1
+    for (; rows->dy > search->y.high; rows->dz++) rows->dy -= search->y.high - search->y.low + 1;
+    if (rows->dz > search->z.high) return false;
+    rows->run = run_at(w, search, rows->dy, rows->dz);
+    rows->dy += rows->sharing;
+    return true;
+}
+
+INLINE void set_bits(local uint *words, uint low, uint high)
+{
+#pragma unroll 1
+    for (; low <= high; low = (low | 31) + 1)
+        atomic_or(words + low / 32, ~0u << low % 32 & ~0u >> (31 - min(high - low / 32 * 32, 31u)));
 }
 
 INLINE void mark_near(const World *w, uint slot, local Marks *marks, uint first, uint end)
 {
-    Search search;
-    const uint sharing = search_for_halo(w, slot, &search);
-    const int across = search.y.high - search.y.low + 1;
-    int dy = search.y.low + (member() & (sharing - 1));
-    for (int dz = search.z.low;; dy += sharing) {
-#pragma unroll 1
-        for (; dy > search.y.high; dy -= across) dz++;
-        if (dz > search.z.high) break;
-        const Run run = run_at(w, &search, dy, dz);
-        FOR_EACH_PART(part, run) {
+    for (Rows rows = rows_near_octet(w, slot); next_row(w, &rows);)
+        FOR_EACH_PART(part, rows.run) {
             uint2 octets;
-            if (!octets_in(&run, part, &octets) || octets.y < first) continue;
+            if (!octets_in(&rows.run, part, &octets) || octets.y < first) continue;
             if (octets.y >= end) atomic_min(&marks->first_beyond, max(octets.x, end));
-            const uint high = min(octets.y, end - 1) - first;
-#pragma unroll 1
-            for (uint low = max(octets.x, first) - first; low <= high; low = (low | 31) + 1)
-                atomic_or(marks->bits + low / 32, ~0u << low % 32 & ~0u >> (31 - min(high - low / 32 * 32, 31u)));
+            set_bits(marks->bits, max(octets.x, first) - first, min(octets.y, end - 1) - first);
         }
-    }
 }
 
 INLINE void widen_bounds(local Marks *marks, fixed4 from_one)
@@ -241,8 +256,15 @@ INLINE void find_halo(const World *w, uint slot, fixed4 one, global Halo *halo)
         found += group_offset(w, own);
         for (uint k = low; own > 0 && k < high; k++)
 #pragma unroll 1
-            for (uint bits = marks->bits[k]; bits != 0; bits &= bits - 1, found++)
-                if (found < room) octets_of(halo)[found] = first + 32 * k + 31 - clz(bits & -bits);
+            for (uint bits = marks->bits[k]; bits != 0;) {  // a stretch at a time, since few work-items have them all
+                const uint lowest = bits & -bits, count = popcount(bits & ~(bits + lowest));
+                const uint octet = first + 32 * k + 31 - clz(lowest);
+                global uint *to = octets_of(halo) + found;
+                if ((found += count) <= room)
+#pragma unroll 4
+                    for (uint n = 0; n < count; n++) to[n] = octet + n;
+                bits &= bits + lowest;
+            }
         if (member() == GROUP_SIZE - 1) {
             *halo = (Halo){origin & kept_bits(w), kept_bits(w), found <= room ? found : 0, marks->is_compact};
             marks->found = found;

@@ -7,12 +7,12 @@ INLINE uint4 top_bits(fixed4 at) { return convert_uint4(at >> (8 * sizeof(FIXED)
 INLINE uint cell_total(local const Control *c) { return c->cells[0] * c->cells[1] * c->cells[2]; }
 INLINE uint cells_per_group(const World *w) { return cell_total(w->control) / w->groups + 1; }
 
-INLINE uint cell_of(local const Control *c, fixed4 at)
+INLINE uint row_of_cells(local const Control *c, fixed4 at)
 {
-    const uint4 top = top_bits(at);
-    const uint row = mul_hi(top.z, c->cells[2]) * c->cells[1] + mul_hi(top.y, c->cells[1]);
-    return row * c->cells[0] + mul_hi(top.x, c->cells[0]);
+    return mul_hi(top_bits(at).z, c->cells[2]) * c->cells[1] + mul_hi(top_bits(at).y, c->cells[1]);
 }
+
+INLINE uint cell_of(local const Control *c, fixed4 at) { return row_of_cells(c, at) * c->cells[0] + mul_hi(top_bits(at).x, c->cells[0]); }
 
 // For the leader. Rows are a fraction of the list's range wide, with about one particle in each cell.
 INLINE void choose_cells(const World *w)
@@ -26,7 +26,7 @@ INLINE void choose_cells(const World *w)
     y = floor(fmax(1.0f, y * thinning));
     z = floor(fmax(1.0f, z * thinning));
     const uint rows = (uint)y * (uint)z;
-    const float x = clamp((float)(w->count / rows), along_x, 8 * along_x);
+    const float x = clamp((float)(w->count / rows), along_x, (BRICKS ? 16 : 8) * along_x);
     c->cells[0] = (uint)clamp(x, 1.0f, (float)max((w->cell_capacity - 64) / rows, 1u));
     c->cells[1] = (uint)y;
     c->cells[2] = (uint)z;

@@ -45,6 +45,27 @@ INLINE sum_t team_sum(const World *w, sum_t value, const uint width)
     return value;
 }
 
+// The sum over `width` neighbouring work-items, up to and with this one. The whole group must call it, and meet at a
+// barrier before it does again.
+INLINE uint running_sum(const World *w, uint value, const uint width)
+{
+    const uint lane = member() % width;
+#if INLINE_PTX
+#pragma unroll
+    for (uint distance = 1; distance < width; distance *= 2) {
+        uint below;
+        asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, 0xffffffff;" : "=r"(below) : "r"(value), "r"(distance));
+        if (lane >= distance) value += below;
+    }
+#else
+    local uint *values = w->counting + MAX_GROUPS + WARPS;
+    values[member()] = value;
+    group_barrier();
+    for (uint k = 1; k <= lane; k++) value += values[member() - k];
+#endif
+    return value;
+}
+
 // The sum of `value` over the work-items before this one. The whole group must call it.
 INLINE uint group_offset(const World *w, uint value)
 {
@@ -53,20 +74,7 @@ INLINE uint group_offset(const World *w, uint value)
 #else
     const uint lane = member() % WARP, warp = member() / WARP;
     local uint *warp_totals = w->counting + MAX_GROUPS;
-    uint inclusive = value;
-#if INLINE_PTX
-#pragma unroll
-    for (uint distance = 1; distance < WARP; distance *= 2) {
-        uint below;
-        asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, 0xffffffff;" : "=r"(below) : "r"(inclusive), "r"(distance));
-        if (lane >= distance) inclusive += below;
-    }
-#else
-    local uint *values = warp_totals + WARPS;
-    values[member()] = value;
-    group_barrier();
-    for (uint k = 1; k <= lane; k++) inclusive += values[member() - k];
-#endif
+    uint inclusive = running_sum(w, value, WARP);
     if (lane == WARP - 1) warp_totals[warp] = inclusive;
     group_barrier();
     for (uint k = 0; k < warp; k++) inclusive += warp_totals[k];

@@ -42,8 +42,8 @@ INLINE uint await_arrivals(const World *w)
     const uint before = *seen, groups = w->groups;
     uint now, spins = 0;
     do {
-#if INLINE_PTX
-        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(now) : "l"(word) : "memory");
+#if INLINE_PTX  // an atomic sees the last arrival sooner than a load does
+        asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], 0;" : "=r"(now) : "l"(word) : "memory");
 #else
         now = *(volatile global uint *)word;
 #endif

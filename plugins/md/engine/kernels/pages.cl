@@ -2,11 +2,17 @@
 // An entry is 16 times a place's index in its page.
 
 #define PAGE_OCTETS (HALO_SIZE / 8)
+#define TEAMS (GROUP_SIZE / TEAM)
+#define NEAR_WORDS (PAGE_OCTETS / 32 + 1)
+#define MOST_NOTED (96 * LANES)  // a batch and a half
 
 // Its first octet is no part of the halo: lists are padded with it.
 typedef struct {
     fixed4 places[HALO_SIZE];
+    // The rest is for listing.
     uint octets[PAGE_OCTETS + 1];  // rising, and ended by NO_OCTET
+    uint near[TEAMS][NEAR_WORDS], most_marked;
+    ushort notes[TEAMS][MOST_NOTED];
 } Page;
 
 #define FIRST_ENTRY 128u
@@ -31,22 +37,21 @@ INLINE void ask_for_octets(global const uint *from, uint *octets, const int coun
     for (int k = 0; k < count; k++) octets[k] = from[k * (GROUP_SIZE / 8)];
 }
 
-INLINE fixed4 place_listed(const World *w, uint entry)
+INLINE local const fixed4 *place_listed(const World *w, uint entry)
 {
-    return *(local const fixed4 *)((local const char *)page_of(w)->places + entry * (sizeof(fixed4) / 16));
+    return (local const fixed4 *)((local const char *)page_of(w)->places + entry * (sizeof(fixed4) / 16));
 }
 
 // The index of the page's first octet that is not below this one.
 INLINE uint index_from(const World *w, uint octet)
 {
-    local const uint *const octets = page_of(w)->octets;
-    local const uint *below = octets;
+    uint below = 0;
 #pragma unroll
     for (int k = 0; k < 9; k++) {
         const uint left = (PAGE_OCTETS + (1 << k) - 1) >> k;
-        if (left > 1 && below[left / 2] < octet) below += left / 2;
+        if (left > 1 && (page_of(w)->octets + left / 2)[below] < octet) below += left / 2;
     }
-    return below - octets + 1;
+    return below + 1;
 }
 
 INLINE bool has_floats(const Halo *halo) { return DROPS_BITS && halo->is_compact; }
@@ -96,6 +101,17 @@ INLINE void load_places(
         if (k * GROUP_SIZE < left) to[k * GROUP_SIZE] = places[k];
 }
 
+INLINE void prepare_listing(const World *w, global const uint *octets, uint count)
+{
+    local Page *page = page_of(w);
+#pragma unroll 1
+    for (uint index = member(); index <= PAGE_OCTETS; index += GROUP_SIZE)
+        page->octets[index] = index == 0 ? 0 : index <= count ? octets[index - 1] : NO_OCTET;
+#pragma unroll 1
+    for (uint word = member() % TEAM; word < NEAR_WORDS; word += TEAM) page->near[member() / TEAM][word] = 0;
+    if (member() == 0) page->most_marked = 0;
+}
+
 // `octets` are this work-item's first `count` of the page.
 INLINE void load_page(
     const World *w, global const Halo *stored, const Halo *halo, uint number, const uint *octets, const int count, const int pass)
@@ -109,8 +125,6 @@ INLINE void load_page(
         load_places(w, halo, more, first, left - first, 2, false, pass);
     }
     if (member() < 8) page_of(w)->places[member()] = as_floats(w, (real3)(16 * FIXED_RANGE, 0, 0), 0, PASS_FORCE);
-    for (uint index = member(); pass == PASS_LISTING && index <= PAGE_OCTETS; index += GROUP_SIZE)
-        page_of(w)->octets[index] =
-            index == 0 ? 0 : index <= count_on_page(halo, number) ? octets_on_page(stored, number)[index - 1] : NO_OCTET;
+    if (pass == PASS_LISTING) prepare_listing(w, octets_on_page(stored, number), count_on_page(halo, number));
     local_barrier();
 }

@@ -62,7 +62,8 @@ INLINE uint write_notes(const World *w, uint slot, uint2 *notes, uint note_count
     return length;
 }
 
-INLINE void build_list(const World *w, uint slot)
+// Gives the number of entries up to the last that is no padding.
+INLINE uint build_list(const World *w, uint slot)
 {
     global const fixed4 *all = listed_places(w);
     const Particles own = as_particles(all[slot], true);
@@ -70,7 +71,7 @@ INLINE void build_list(const World *w, uint slot)
     const uint id = tags(w)[slot].w, exclusions = excluded_count(w, id);
     const uint2 excluded = first_excluded(w, slot, id);
     uint2 notes[MOST_NOTES + 1];
-    uint note_count = 0, length = 0;
+    uint note_count = 0, length = 0, entries = 0;
     uint done = member() % LANES;  // lanes take candidates in turn, across runs, so that they find equally many
     for (int dz = search.z.low; dz <= search.z.high; dz++)
         for (int dy = search.y.low; dy <= search.y.high; dy++) {
@@ -83,9 +84,11 @@ INLINE void build_list(const World *w, uint slot)
                 if (EXCLUSIONS) hits &= ~(bit_of(excluded.x, last) | bit_of(excluded.y, last));
                 for (uint k = 2; k < exclusions && hits != 0; k++) hits &= ~bit_of(slot_with_id(w, excluded_id(w, id, k)), last);
                 if (hits != 0) notes[note_count++] = (uint2)(last, hits);
+                entries += popcount(hits);
                 if (note_count == MOST_NOTES) {
                     length = write_notes(w, slot, notes, note_count, length);
                     note_count = 0;
+                    entries = 4 * length;
                 }
                 done += count * LANES;
             }
@@ -93,18 +96,65 @@ INLINE void build_list(const World *w, uint slot)
         }
     length = write_notes(w, slot, notes, note_count, length);
     if (length > w->capacity / 4) report_overflow(w, 4 * length);
-    w->list_lengths[slot * LANES + member() % LANES] = length;
+    return min(entries, w->capacity);
 }
 
-// The words are asked for before their number is known.
+INLINE uint listed_by(const World *w, uint owner, uint k) { return ((global const uint *)(list_of(w, owner) + 32 * (k / 4)))[k % 4]; }
+
+// Gives this work-item's running sum over its particle's lanes, and leaves those of all in `w->counting`.
+INLINE int share_running_sums(const World *w, uint value)
+{
+    const uint sum = running_sum(w, value, LANES);
+    group_barrier();
+    w->counting[member()] = sum;
+    group_barrier();
+    return sum;
+}
+
+// A warp takes as long as its longest list, so lanes with short ones take over the ends of their particle's others.
+// Gives the length in words that all then have. The whole group must call it.
+INLINE uint even_out(const World *w, uint slot, int entries)
+{
+    if (LANES == 1) return (entries + 3) / 4;
+    const int own = member() % LANES;
+    local const int *sums = (local const int *)w->counting + member() - own;
+    const int entries_before = share_running_sums(w, entries) - entries;
+    const int fair = (sums[LANES - 1] + 4 * LANES - 1) / (4 * LANES) * 4, excess = max(entries - fair, 0);
+    // The lanes' excesses are taken in order, and earlier lanes have had as many as they had gaps.
+    const int taken_before = fair * own - entries_before + share_running_sums(w, excess) - excess;
+    for (int word = entries / 4; word < fair / 4; word++) {
+        uint listed[4];
+#pragma unroll
+        for (int k = 0; k < 4; k++) {
+            const int at = 4 * word + k, taken = taken_before + at - entries;
+            int giver = 0, given_before = 0;
+#pragma unroll
+            for (int step = LANES / 2; step > 0; step /= 2) {
+                const int given = sums[giver + step - 1];
+                given_before = given <= taken ? given : given_before;
+                giver += given <= taken ? step : 0;
+            }
+            const bool is_own = at < entries, gives = !is_own & taken < sums[LANES - 1];
+            const uint entry = listed_by(w, slot * LANES + (gives ? giver : own), gives ? fair + taken - given_before : at);
+            listed[k] = is_own | gives ? entry : slot;
+        }
+        write_once(list_of(w, slot * LANES + own) + 32 * word, listed);
+    }
+    return fair / 4;
+}
+
+INLINE void list_turn(const World *w, uint first)
+{
+    const uint slot = first + member() / LANES;
+    const uint length = even_out(w, slot, slot < end_slot(w) ? build_list(w, slot) : 0);
+    if (slot < end_slot(w)) w->list_lengths[slot * LANES + member() % LANES] = length;
+}
+
 INLINE void look_ahead(const World *w, uint first)
 {
     const uint wanted = first + member() / LANES, owner = wanted * LANES + member() % LANES;
     *w->ahead = (Ahead){0};
-    if (!HAS_PAIRS || wanted >= end_slot(w)) return;
-    w->ahead->length = w->list_lengths[owner];
-#pragma unroll
-    for (uint j = 0; j < WORDS_AT_ONCE; j++) w->ahead->words[j] = read_once(list_of(w, owner) + 32 * min(j, w->capacity / 4 - 1));
+    if (HAS_PAIRS && wanted < end_slot(w)) *w->ahead = (Ahead){read_once(list_of(w, owner)), w->list_lengths[owner]};
 }
 
 INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tally, const int pass)
@@ -116,23 +166,16 @@ INLINE void visit_neighbours(const World *w, uint slot, bool active, Tally *tall
     asm("" : "+l"(all));
 #endif
     global const uint4 *list = list_of(w, slot * LANES + member() % LANES);
-    uint4 *words = w->ahead->words;
-    for (int left = w->ahead->length; left > 0; left -= WORDS_AT_ONCE) {
-        uint listed[4 * WORDS_AT_ONCE];
-        Particles others[4 * WORDS_AT_ONCE];
-        list += 32 * WORDS_AT_ONCE;
+    uint4 next = w->ahead->word;
+    for (uint left = w->ahead->length; left > 0; left--) {
+        const uint listed[4] = {next.x, next.y, next.z, next.w};
+        Particles others[4];
 #pragma unroll
-        for (int j = 0; j < WORDS_AT_ONCE; j++) {
-            const uint4 word = j == 0 || j < left ? words[j] : slot;
-            listed[4 * j] = word.x, listed[4 * j + 1] = word.y, listed[4 * j + 2] = word.z, listed[4 * j + 3] = word.w;
-        }
+        for (int k = 0; k < 4; k++) others[k] = as_particles(all[listed[k]], true);
+        list += 32;
+        if (left > 1) next = read_once(list);
 #pragma unroll
-        for (int k = 0; k < 4 * WORDS_AT_ONCE; k++) others[k] = as_particles(all[listed[k]], true);
-#pragma unroll
-        for (int j = 0; j < WORDS_AT_ONCE; j++)
-            if (WORDS_AT_ONCE + j < left) words[j] = read_once(list + 32 * j);
-#pragma unroll
-        for (int k = 0; k < 4 * WORDS_AT_ONCE; k++) tally_pairs(w, tally, listed[k], others + k, listed[k] != slot, pass);
+        for (int k = 0; k < 4; k++) tally_pairs(w, tally, listed[k], others + k, listed[k] != slot, pass);
     }
     look_ahead(w, active ? slot - member() / LANES + PARTICLES_AT_ONCE : w->count);
 }
@@ -146,7 +189,7 @@ INLINE bool next_listed(const World *w, uint slot, uint2 *cursor, uint *listed)
         while ((*cursor).y < length) {
             const uint k = (*cursor).y;
             (*cursor).y = k + 1;
-            *listed = ((global const uint *)(list_of(w, owner) + 32 * (k / 4)))[k % 4];
+            *listed = listed_by(w, owner, k);
             if (*listed != slot) return true;
         }
     }

@@ -2,6 +2,8 @@
 
 INLINE bool moves_with_forces(uint duties) { return !MOVES_APART && !(duties & (DUTY_STOP | DUTY_ACTIONS)); }
 
+INLINE bool ends_step(uint phase, uint duties) { return phase == PHASE_MOVE || (phase == PHASE_FORCE && moves_with_forces(duties)); }
+
 // How a move becomes fixed-point, and how far from its listed place a particle may get with no pair missed.
 INLINE void measure_next_box(local Control *c)
 {
@@ -138,6 +140,9 @@ INLINE uint next_phase(const World *w, uint counts)
     local Control *c = w->control;
     uint phase = c->phase;
     c->phases_done++;
+    // Most steps are followed by another like them. Knowing that, the compiler leaves out most of the tests.
+    const bool is_routine = (counts == w->groups) & (phase == PHASE_FORCE) & (c->duties == 0) & (c->steps_to_duty > 1);
+    if (is_routine && !MOVES_APART) return end_move(w, 0);
     if ((counts & COUNT_MASK) != w->groups) return PHASE_STALLED;
     if (counts >= ALARM_FAULT) return phase == PHASE_LIST ? PHASE_LISTS_FULL : PHASE_BLEW_UP;
 #if TRIAL_PHASE_COUNT

@@ -12,8 +12,8 @@
 #define ALL_COPY_CONTROL (GROUP_SIZE > 1 && (LANES == 1 || DECLARED_PHASE_COUNT > 0))
 #define FOR_OWN_WORDS(k) for (uint k = member(); k < sizeof(Control) / 4; k += GROUP_SIZE)
 
-// Told the group's size, NVIDIA's assembler gives one group all the registers, whatever limit is set.
-#ifdef SHARES_REGISTERS
+// Told the group's size, NVIDIA's assembler chooses the number of registers, whatever limit is set.
+#ifdef LIMITS_REGISTERS
 #define SIZE_ATTRIBUTE
 #else
 #define SIZE_ATTRIBUTE __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
@@ -63,7 +63,7 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
     world.ahead = &ahead;
     const World *w = &world;
 #if LOOKS_AHEAD
-    look_ahead(w, first_slot(w));
+    if (RESIDENT) look_ahead(w, first_in_turn(w, first_slot(w), before->step));
 #endif
     const bool leads = member() == 0;
     if (ALL_COPY_CONTROL) FOR_OWN_WORDS(k) ((local uint *)&control)[k] = ((global const uint *)before)[k];
@@ -92,6 +92,8 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
         sum_count = sums_of_phase(&control);
 #if MIRROR_SIZE
         if (phase >= PHASE_LIST && phase <= PHASE_FORCE) fill_mirror(w, phase == PHASE_LIST);
+#elif LOOKS_AHEAD
+        if (!RESIDENT && phase > PHASE_LIST) look_ahead(w, first_in_turn(w, first_slot(w), control.step));
 #endif
 
         // With constraints, the forces come one phase early, and the rest of that phase is done by clusters.
@@ -114,13 +116,14 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
         else if (phase == PHASE_LAY) lay_phase(w);
 #endif
 #if TOGETHER > 1 && !MOST_MEMBERS
-        if (phase == PHASE_MOVE || (phase == PHASE_FORCE && moves_with_forces(control.duties))) displace_all(w);
+        if (ends_step(phase, control.duties)) displace_all(w);
 #endif
 
+        const uint next_step = control.step + ends_step(phase, control.duties);
         group_barrier();
         if (leads && phase < PHASE_START) announce_arrival(w);
 #if LOOKS_AHEAD
-        if (resides) look_ahead(w, first_slot(w));
+        if (resides) look_ahead(w, first_in_turn(w, first_slot(w), next_step));
 #endif
 #if LINGERS
     } while (phase < PHASE_START && goes_on(w));

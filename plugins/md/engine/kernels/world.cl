@@ -3,13 +3,12 @@
 // What a work-item's next turn over pairs begins with. It is asked for at the end of the turn before, or before the
 // barrier, since it changes only when this group rebuilds its lists.
 #define LOOKS_AHEAD (VECTOR_WIDTH == 1 && !MIRROR_SIZE)
-#define WORDS_AT_ONCE 1
 #define LOADS_AT_ONCE (HALO_SIZE > 5 * GROUP_SIZE ? 6 : HALO_SIZE > 2 * GROUP_SIZE ? (HALO_SIZE - 1) / GROUP_SIZE + 1 : 2)
 typedef struct {
 #if BRICKS
     uint own_octet, octet_count, octets[LOADS_AT_ONCE];
 #else
-    uint4 words[WORDS_AT_ONCE];
+    uint4 word;
     uint length;
 #endif
 } Ahead;

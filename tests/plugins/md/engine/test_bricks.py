@@ -61,6 +61,17 @@ def test_forces_in_boxes_of_any_shape_and_filling(device, seed):
     assert_forces_of_near_pairs(simulate(device, start, plan=plan))
 
 
+def test_neighbours_at_the_very_edge_of_the_range_are_listed(device):
+    """With no skin, 24 of each particle's 56 hang on the last digits of the test that fills the lists."""
+    spacing, cells = 2.5 * (1 - 2e-5) / np.sqrt(5), np.array([21, 22, 23])
+    start = md.Configuration(spacing * np.indices(cells).reshape(3, -1).T, spacing * cells)
+    plan = (md.ComputePlan(bricks=True) if device.is_gpu else BRICKS).replace(skin=0)
+    frame = simulate(device, start, plan=plan, potential=md.LennardJones(shift="none")).snapshot()
+    sixth = (spacing**2 * np.arange(1, 6)) ** -3
+    expected = 2 * (sixth**2 - sixth) @ [6, 12, 8, 6, 24]
+    assert np.abs(frame.extras["potential_energy"] - expected).max() < 1e-3  # a missed pair gives 0.008
+
+
 def test_a_droplet_in_its_vapour_is_exact_and_resumes_bit_for_bit(device, tmp_path):
     """The droplet's lists outgrow their room, and the vapour's bricks are too wide for floats."""
     rng, drop = np.random.default_rng(1), liquid(7).positions

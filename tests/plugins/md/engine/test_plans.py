@@ -49,10 +49,29 @@ def test_bricks_are_the_default_only_for_a_large_dense_system_on_a_card_with_roo
     assert not resolved(liquid(10)).bricks
     assert not resolved(large, md.LennardJones(cutoff=1.12)).bricks
     assert not resolved(large, md.LennardJones(cutoff=5)).bricks
-    mixture = md.Configuration(large.positions, large.box, types=np.arange(len(large)) % 2, type_names="AB")
-    assert not resolved(mixture).bricks
+    for names in "AB", "ABC":
+        types = np.arange(len(large)) % len(names)
+        mixture = md.Configuration(large.positions, large.box, types=types, type_names=names)
+        assert resolved(mixture).bricks == (names == "AB")
     assert not resolved(large, real="f8").bricks
     assert not resolved(large, device=hopper("535.261.03")).bricks
+
+
+def test_a_system_of_middle_size_gets_two_small_bricks_on_each_unit():
+    plan = resolved(liquid(20))
+    assert (plan.bricks, plan.work_group_size, plan.threads_per_particle, plan.work_groups) == (
+        True,
+        256,
+        2,
+        264,
+    )
+
+
+@pytest.mark.parametrize(("density", "room"), [(0.8442, 128), (1.2, 192)])
+def test_a_small_system_s_skin_nearly_fills_the_words_of_its_lists(density, room):
+    plan = resolved(md.Configuration.from_lattice("fcc", (10, 10, 10), density))
+    assert plan.threads_per_particle == 16
+    assert 0.86 * room < 4 / 3 * np.pi * (2.5 + plan.skin) ** 3 * density < 0.92 * room
 
 
 @pytest.mark.parametrize("bricks", [False, True])
@@ -73,7 +92,7 @@ def test_the_tuner_starts_from_bricks_and_may_leave_them(large):
 
 def test_an_older_driver_gets_a_page_that_fits_its_limit(large):
     plan = resolved(large, plan=md.ComputePlan(bricks=True, halo_size=4096), device=hopper("535.261.03"))
-    assert 44_000 < 16.5 * plan.halo_size < 49152
+    assert 44_000 < 16.5 * plan.halo_size + 512 // 8 * 260 < 49152  # with what each team needs for listing
 
 
 @pytest.fixture
