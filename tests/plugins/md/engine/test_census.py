@@ -144,6 +144,7 @@ CASES = {
     "mirror": (GPU_REPLICA.replace(rebuild="all_pairs"), "rigid", 3, "single", BOTH),
     "bricks-rigid": (BRICKS, "rigid", 3, "single", PLAIN),
     "bricks-triclinic": (BRICKS.replace(halo_size=256), "triclinic", 3, "single", BOTH),
+    "bricks-resident": (BRICKS.replace(resident=True, work_groups=1), "shrinking", 3, "single", PLAIN),
     "bricks-lanes-2d": (BRICKS.replace(**LANES), "shrinking", 2, "single", EXCLUDING),
     "bricks-sheared-double": (BRICKS, "sheared", 3, "double", LOOPS),
 }
