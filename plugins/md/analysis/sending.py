@@ -21,7 +21,7 @@ class Sender:
     def __init__(self, device: Device, fields: Sequence[str]) -> None:
         self._fields, self._queue = fields, device.new_queue()
         self._pool = MemoryPool(ImmediateAllocator(self._queue))
-        self._lock = threading.Lock()  # a queue is for one thread at a time
+        self._lock = threading.Lock()  # NVIDIA's driver crashes if two threads write through one queue
 
     def __call__(self, frame: Frame) -> Frame:
         """One that cannot be sent comes back as it is, and the analysis then names the cause."""
