@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-_THREADS = 4
-_TOUCHED_BYTES, _COPIED_BYTES = 2**25, 2**22
+_THREADS = 8
+_TOUCHED_BYTES, _COPIED_BYTES = 2**25, 2**23
 
 
 class TableRows:

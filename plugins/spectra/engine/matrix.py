@@ -24,8 +24,6 @@ _NEGLIGIBLE_STRENGTH = 1e-26
 _SUMMARY_BYTES = 64
 _GROUP, _STRETCH = 64, 1024
 _RECORDINGS_KEPT = 64
-#: With more registers, a multiprocessor would spread only one chunk at a time.
-_NVIDIA_OPTIONS = ("-cl-nv-maxrregcount=64",)
 #: The numbers that follow a spectrum in its row.
 FINDINGS = len(Findings._fields)
 _NO_SHAPE = (0,) * 17
@@ -82,12 +80,11 @@ class MatrixKernels:
             "WIDE_ATOMICS": wide_atomics,
             "NEGLIGIBLE_STRENGTH": f"{_NEGLIGIBLE_STRENGTH}f",
         } | dict.fromkeys(sorted(switches), 1)
-        options = LINE_OPTIONS + _NVIDIA_OPTIONS * device.is_nvidia
-        program = device.build(MATRIX_SOURCE, defines, options)
+        program = device.build(MATRIX_SOURCE, defines, LINE_OPTIONS)
         while (fitted := within_kernel_limits(self._plan, device, program)) != self._plan:
             self._plan = fitted
             defines |= {"SURVEY_GROUP": fitted.survey_group, "SPREAD_GROUP": fitted.spread_group}
-            program = device.build(MATRIX_SOURCE, defines, options)
+            program = device.build(MATRIX_SOURCE, defines, LINE_OPTIONS)
         self._kernels = {
             name: Kernel(program.kernel(name)) for name in program.cl.kernel_names.split(";") if name
         }
