@@ -13,9 +13,9 @@ from femtolab.plugins.md.engine.piece import Piece, System
 OCTET = 8
 LARGEST_PAGE = 4096  #: particles, since a list's entries have 16 bits and count in sixteens
 _WIDEST_HALO = 1.55  # over that of a cube, for a brick at the end of a column
-SMALL_BRICKS_PER_UNIT = 256  #: particles, up to which each compute unit takes two bricks with two lanes
+SMALL_BRICKS_PER_UNIT = 330  #: particles, up to which bricks have 128, with two lanes each
 # The particles for each compute unit with which bricks win. In between, many threads would be idle.
-_WINNING = ((200, SMALL_BRICKS_PER_UNIT), (700, math.inf))
+_WINNING = ((145, SMALL_BRICKS_PER_UNIT), (590, math.inf))
 _SPARE_ROWS = 8  # since a group asks for octets before it knows where its halo ends
 _MOST_NOTED = 96
 _NEAR_BYTES = 4 * (LARGEST_PAGE // OCTET // 32 + 1)

@@ -7,13 +7,6 @@ INLINE uint slot_at_rank(const World *w, uint rank) { return rank; }
 #define own_slot slot_at_rank
 #endif
 
-// Bricks are taken backwards at odd steps, so that a step begins with what the last one has left in the cache.
-INLINE uint first_in_turn(const World *w, uint first, uint step)
-{
-    if (!BRICKS || step % 2 == 0 || first >= end_slot(w)) return first;
-    return first_slot(w) + (end_slot(w) - 1 - first) / PARTICLES_AT_ONCE * PARTICLES_AT_ONCE;
-}
-
 typedef struct {
     vfixed x, y, z, type;
 } Particles;

@@ -35,11 +35,10 @@ INLINE void visit_page(
     }
 }
 
-// `first` may lie before or after the group's ranks.
 INLINE void look_ahead(const World *w, uint first)
 {
     *w->ahead = (Ahead){0};
-    if (first - first_slot(w) >= end_slot(w) - first_slot(w)) return;
+    if (first >= end_slot(w)) return;
     w->ahead->own_octet = octet_order(w)[min(first + member() / LANES, end_slot(w) - 1) / 8];
     ask_for_octets(octets_of(halo_of(w, w->group, first)), w->ahead->octets, LOADS_AT_ONCE);
     w->ahead->octet_count = halo_of(w, w->group, first)->octet_count;
@@ -63,8 +62,7 @@ INLINE void visit_neighbours(const World *w, uint rank, bool active, Tally *tall
         halo = *stored;
         load_page(w, stored, &halo, page, 0, 0, pass);  // few loads at once, since the sums take registers now
     }
-    const uint first = rank - (rank - first_slot(w)) % PARTICLES_AT_ONCE;
-    look_ahead(w, (uint)w->control->step % 2 ? first - PARTICLES_AT_ONCE : first + PARTICLES_AT_ONCE);
+    look_ahead(w, rank - (rank - first_slot(w)) % PARTICLES_AT_ONCE + PARTICLES_AT_ONCE);
 }
 
 #if WALKS_LISTS

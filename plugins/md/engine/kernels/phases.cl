@@ -118,7 +118,7 @@ INLINE real part(real4 totals, int k) { return k == 0 ? totals.x : k == 1 ? tota
 INLINE void skip_neighbours(const World *w, uint first)
 {
 #if BRICKS
-    look_ahead(w, first_in_turn(w, first + PARTICLES_AT_ONCE, w->control->step));
+    look_ahead(w, first + PARTICLES_AT_ONCE);
 #endif
 }
 
@@ -126,8 +126,7 @@ INLINE void skip_neighbours(const World *w, uint first)
 INLINE void declared_phase(const World *w, const int number, const bool has_pairs)
 {
     for (uint first = first_slot(w), end = end_slot(w); first < end; first += PARTICLES_AT_ONCE) {
-        const uint wanted = first_in_turn(w, first, w->control->step) + member() / LANES;
-        const uint rank = min(wanted, end - 1), slot = own_slot(w, rank);
+        const uint wanted = first + member() / LANES, rank = min(wanted, end - 1), slot = own_slot(w, rank);
         real4 sums = 0;
         if (!has_pairs) skip_neighbours(w, first);
         if (has_pairs) {
@@ -276,8 +275,7 @@ INLINE void force_phase(const World *w, const bool detailed)
 #endif
     // Every work-item takes every turn, since lanes may meet at a barrier.
     for (uint first = first_slot(w), end = end_slot(w); first < end; first += PARTICLES_AT_ONCE) {
-        const uint wanted = first_in_turn(w, first, w->control->step) + member() / LANES;
-        const uint rank = min(wanted, end - 1), slot = own_slot(w, rank);
+        const uint wanted = first + member() / LANES, rank = min(wanted, end - 1), slot = own_slot(w, rank);
         const uint own_count = wanted < end && member() % LANES == 0 ? min(end - rank, (uint)TOGETHER) : 0;
         Particle p = load_particle(w, slot);
         fixed4 listed_at = 0;

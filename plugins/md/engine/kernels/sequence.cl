@@ -2,8 +2,6 @@
 
 INLINE bool moves_with_forces(uint duties) { return !MOVES_APART && !(duties & (DUTY_STOP | DUTY_ACTIONS)); }
 
-INLINE bool ends_step(uint phase, uint duties) { return phase == PHASE_MOVE || (phase == PHASE_FORCE && moves_with_forces(duties)); }
-
 // How a move becomes fixed-point, and how far from its listed place a particle may get with no pair missed.
 INLINE void measure_next_box(local Control *c)
 {

@@ -63,7 +63,7 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
     world.ahead = &ahead;
     const World *w = &world;
 #if LOOKS_AHEAD
-    if (RESIDENT) look_ahead(w, first_in_turn(w, first_slot(w), before->step));
+    if (RESIDENT) look_ahead(w, first_slot(w));
 #endif
     const bool leads = member() == 0;
     if (ALL_COPY_CONTROL) FOR_OWN_WORDS(k) ((local uint *)&control)[k] = ((global const uint *)before)[k];
@@ -93,7 +93,7 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
 #if MIRROR_SIZE
         if (phase >= PHASE_LIST && phase <= PHASE_FORCE) fill_mirror(w, phase == PHASE_LIST);
 #elif LOOKS_AHEAD
-        if (!RESIDENT && phase > PHASE_LIST) look_ahead(w, first_in_turn(w, first_slot(w), control.step));
+        if (!RESIDENT && phase > PHASE_LIST) look_ahead(w, first_slot(w));
 #endif
 
         // With constraints, the forces come one phase early, and the rest of that phase is done by clusters.
@@ -116,14 +116,13 @@ kernel SIZE_ATTRIBUTE __attribute__((vec_type_hint(float16))) void advance(
         else if (phase == PHASE_LAY) lay_phase(w);
 #endif
 #if TOGETHER > 1 && !MOST_MEMBERS
-        if (ends_step(phase, control.duties)) displace_all(w);
+        if (phase == PHASE_MOVE || (phase == PHASE_FORCE && moves_with_forces(control.duties))) displace_all(w);
 #endif
 
-        const uint next_step = control.step + ends_step(phase, control.duties);
         group_barrier();
         if (leads && phase < PHASE_START) announce_arrival(w);
 #if LOOKS_AHEAD
-        if (resides) look_ahead(w, first_in_turn(w, first_slot(w), next_step));
+        if (resides) look_ahead(w, first_slot(w));
 #endif
 #if LINGERS
     } while (phase < PHASE_START && goes_on(w));
