@@ -13,6 +13,7 @@ from femtolab.plugins.md.rendering.appearance import WHITE
 from femtolab.plugins.md.rendering.camera import NEAREST, Camera, Projection
 from femtolab.plugins.md.rendering.colouring import Colour
 from femtolab.plugins.md.rendering.scene import Scene
+from femtolab.plugins.md.rendering.turns import turn_at
 
 MAX_SIDE = 8192
 _GROUP = 64
@@ -95,6 +96,10 @@ class Renderer:
         self, scene: Scene, camera: Camera, size: tuple[int, int], background: Colour = WHITE
     ) -> Picture:
         """`size` is the width and the height in pixels."""
+        with turn_at(self.device):
+            return self._draw(scene, camera, size, background)
+
+    def _draw(self, scene: Scene, camera: Camera, size: tuple[int, int], background: Colour) -> Picture:
         width, height = size
         if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
             raise InputError(f"A picture's sides are 1 to {MAX_SIDE} pixels, not {width} by {height}.")

@@ -17,6 +17,7 @@ from femtolab.plugins.md.model.device_frame import fetched
 from femtolab.plugins.md.model.frame import Frame
 from femtolab.plugins.md.model.schedules import Schedule
 from femtolab.plugins.md.model.units import observable_unit
+from femtolab.plugins.md.rendering.turns import turn_at
 from femtolab.plugins.md.run.protocol import Protocol, ResolvedStage
 from femtolab.plugins.md.run.settings import RunSettings
 from femtolab.plugins.md.viewmodel.history import History, history_of_run, temperature_mark
@@ -171,7 +172,7 @@ class LiveRun:
                 is_last = burst.progress.done == burst.progress.total or self.is_pausing() or is_stopping
                 is_due = started >= due and (probe is not None or self.is_watched())
                 for_probe = burst.ends_block and probe is not None and probe.needs_every_block
-                frame = simulation.snapshot() if is_last or is_due or for_probe else None
+                frame = self._snapshot(simulation) if is_last or is_due or for_probe else None
                 # An average begins again at a new temperature, which this burst's many blocks did not have.
                 if probe is not None and self.temperature in (None, applied):
                     probe.feed(scalars, frame, burst.ends_block, is_last)
@@ -202,6 +203,10 @@ class LiveRun:
                 if disk is not None:
                     disk.check()
 
+    def _snapshot(self, simulation: Runs) -> Frame:
+        with turn_at(simulation.device):
+            return simulation.snapshot()
+
     def _open_block(self, stages: Sequence[ResolvedStage], progress: Progress) -> OpenBlock | None:
         first, step, rate = self.finished_steps, int(progress.done), progress.per_second
         if step == first or not rate:
@@ -226,7 +231,13 @@ class LiveRun:
             yield burst
             time.sleep(min(max(started + steps / pace - time.perf_counter(), 0), 2 * _SLOW_BURST_SECONDS))
         self._is_slow = False
-        yield from simulation.run_bursts(usual_seconds, self._may_join_blocks)
+        with closing(simulation.run_bursts(usual_seconds, self._may_join_blocks)) as bursts:
+            while True:
+                with turn_at(simulation.device):
+                    burst = next(bursts, None)
+                if burst is None:
+                    return
+                yield burst
 
     def _may_join_blocks(self) -> bool:
         probe = self.probe
