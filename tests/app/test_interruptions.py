@@ -23,7 +23,8 @@ group = typer.Typer(name="toy")
 def write():
     for _ in job():
         print(flush=True)
-        time.sleep(60)
+        for _ in range(6000):  # Python 3.14 sleeps through a signal that came just before
+            time.sleep(0.01)
 
 PluginRegistry.collect = lambda *_: [group]
 main(["toy", "write"])
