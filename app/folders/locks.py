@@ -50,6 +50,14 @@ class Handle:
         """Whether it was deleted, replaced, or moved to where it cannot be followed."""
         return not self.is_at(self.path)
 
+    def note_name(self, path: Path) -> None:
+        """Say that the file has been renamed. The name is not looked up, since it may have changed again.
+
+        Args:
+            path: Its new name, with no links in it.
+        """
+        self._name = path
+
     def is_at(self, path: Path) -> bool:
         """Whether a name leads to the file.
 
@@ -164,7 +172,7 @@ if sys.platform == "linux":
             Args:
                 move: A function that renames the file, and gives its new name.
             """
-            self.handle = Handle(move())
+            self.handle.note_name(move())
             return self
 
         def release(self) -> None:

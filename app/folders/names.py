@@ -7,9 +7,10 @@ import socket
 import tempfile
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import portalocker
 
@@ -18,6 +19,9 @@ from femtolab.folders.own import is_own
 from femtolab.interruptions import stop_if_asked
 
 _PREFIX = ".femtolab-draft-"
+
+Place = TypeVar("Place")
+Result = TypeVar("Result")
 
 
 class CannotWrite(InputError, OSError):
@@ -66,6 +70,16 @@ class NameClaim:
     def folder(self) -> Path:
         """The folder that holds the name, wherever it has been moved since."""
         return self._parent.path
+
+    @property
+    def address(self) -> Path:
+        """A way into `folder` that on Linux holds even while it is moved. It is for this process alone."""
+        return self._parent.address
+
+    @property
+    def drafts_address(self) -> Path:
+        """The same for `drafts`."""
+        return self.address / self._drafts
 
     @property
     def drafts(self) -> Path:
@@ -146,26 +160,48 @@ def clear_dead_claims(folder: Path) -> None:
                     shutil.rmtree(claim)
 
 
+def despite_moves(where: Callable[[], Place], work: Callable[[Place], Result]) -> Result:
+    """Do something by a file's name, and again if it has failed while a folder above that was moved.
+
+    Args:
+        where: Gives the present name, or something that holds it.
+        work: Is given that. It must be safe to repeat after a failure.
+    """
+    while True:
+        place = where()
+        try:
+            return work(place)
+        except Exception:
+            if where() == place:
+                raise
+
+
 class _Followed:
     """A folder that is found again after a move, where the system can say where a descriptor leads."""
 
     def __init__(self, path: Path, held: ExitStack) -> None:
-        self._path, self._descriptor = path, None
-        if hasattr(os, "O_PATH"):
-            self._descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY)
-            held.callback(self._close, self._descriptor)
+        self._path = path
+        self._link: Path | None = None
+        if hasattr(os, "O_PATH") and Path("/proc/self/fd").is_dir():
+            descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY)
+            self._link = Path(f"/proc/self/fd/{descriptor}")
+            held.callback(self._close, descriptor)
+
+    @property
+    def address(self) -> Path:
+        return self._link or self._path
 
     @property
     def path(self) -> Path:
-        if self._descriptor is not None:
+        if link := self._link:
             with suppress(OSError):
-                now = os.readlink(f"/proc/self/fd/{self._descriptor}")  # noqa: PTH115
+                now = os.readlink(link)  # noqa: PTH115
                 if now != str(self._path) and os.path.isdir(now):  # noqa: PTH112
                     self._path = Path(now)
         return self._path
 
     def _close(self, descriptor: int) -> None:
-        self._descriptor = None
+        self._path, self._link = self.path, None
         os.close(descriptor)
 
 
@@ -180,12 +216,12 @@ def _is_locked(lock: Path) -> bool:
 
 
 def _remove(parent: _Followed, name: Path) -> None:
-    shutil.rmtree(parent.path / name, ignore_errors=True)
+    shutil.rmtree(parent.address / name, ignore_errors=True)
 
 
 def _unlock(parent: _Followed, name: str, lock: IO[bytes]) -> None:
     """The folder goes only if it is empty, since the next job may already be in it."""
-    folder = parent.path / name
+    folder = parent.address / name
     with lock, suppress(OSError):
         (folder / "lock").unlink()
     with suppress(OSError):

@@ -109,17 +109,14 @@ class Output:
             with self.draft.open("rb") as draft, self.path.open("wb") as stream:
                 shutil.copyfileobj(draft, stream)
         else:
-            with self.draft.open("r+b") as draft:
-                os.fsync(draft.fileno())
-            try:
-                self._put_in_place()
-            except (InputError, PermissionError, FileExistsError):
-                raise CannotWrite(
-                    f"{self.path} has been taken meanwhile, or may not be replaced. "
-                    f"The new file is {self._put_aside()}."
-                ) from None
-            finally:
-                sync_folder(self.path.parent)
+            try:  # by addresses, since the folder may be moved at any moment
+                self._publish(
+                    self._claim.drafts_address / self._name, self._claim.address / self._target.name
+                )
+            except OSError as error:
+                if error.filename:  # an address means nothing to the user
+                    raise OSError(error.errno, error.strerror, str(self.path)) from error
+                raise
         self.close()
 
     def close(self) -> None:
@@ -135,23 +132,36 @@ class Output:
     def _check(self, path: Path) -> None:
         check_output(path, self._force, *self._inputs, advice=self._advice)
 
-    def _put_in_place(self) -> None:
-        path = self.path
+    def _publish(self, draft: Path, path: Path) -> None:
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        try:
+            self._put_in_place(draft, path)
+        except (InputError, PermissionError, FileExistsError):
+            raise CannotWrite(
+                f"{self.path} has been taken meanwhile, or may not be replaced. "
+                f"The new file is {self.path.with_name(_put_aside(draft, path))}."
+            ) from None
+        finally:
+            sync_folder(path.parent)
+
+    def _put_in_place(self, draft: Path, path: Path) -> None:
         self._check(path)
         if path.exists():
-            _take_access_of(path, self.draft)
+            _take_access_of(path, draft)
         elif not (self._force or self._claim.is_certain):
             path.touch(exist_ok=False)  # of two jobs that cannot see each other, this fails for one
-        move_over(self.draft, path)
+        move_over(draft, path)
 
-    def _put_aside(self) -> Path:
-        stem, dot, suffixes = self.path.name[1:].partition(".")
-        for number in itertools.count(2):
-            aside = self.path.with_name(f"{self.path.name[0]}{stem}-{number}{dot}{suffixes}")
-            with suppress(FileExistsError):
-                aside.touch(exist_ok=False)
-                break
-        return self.draft.replace(aside)
+
+def _put_aside(draft: Path, path: Path) -> str:
+    stem, dot, suffixes = path.name[1:].partition(".")
+    for number in itertools.count(2):
+        aside = path.with_name(f"{path.name[0]}{stem}-{number}{dot}{suffixes}")
+        with suppress(FileExistsError):
+            aside.touch(exist_ok=False)
+            break
+    return draft.replace(aside).name
 
 
 @contextmanager

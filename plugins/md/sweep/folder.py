@@ -11,7 +11,7 @@ from typing import Any
 
 from femtolab.arguments import checked
 from femtolab.errors import InputError, NewerFormat
-from femtolab.folders import NameClaim, NameTaken, check_output, clear_dead_claims, sync_folder
+from femtolab.folders import NameClaim, NameTaken, check_output, clear_dead_claims, despite_moves, sync_folder
 from femtolab.plugins.md.sweep.rebuilding import origin_of, rebuilt_index
 from femtolab.plugins.md.sweep.recognition import INDEX, MEANS, POINTS
 from femtolab.plugins.md.sweep.records import (
@@ -131,6 +131,11 @@ class Folder:
 
     def store(self, results: SweepResults, number: int) -> Point:
         """Keep a point that is done. Gives it with its trajectory."""
+        return despite_moves(lambda: self.path, lambda _: self._store(results, number))
+
+    def _store(self, results: SweepResults, number: int) -> Point:
+        assert self._claim
+        points = self._claim.address / POINTS  # for what would miss a moved folder in silence
         point, keeps = results.points[number], results.settings.trajectories
         record, trajectory = self._file(point, ".json"), self._file(point, ".h5")
         if keeps:
@@ -147,18 +152,18 @@ class Folder:
             file.flush()
             os.fsync(file.fileno())
         self._draft_of(record).replace(record)
-        sync_folder(record.parent)
+        sync_folder(points)
         if self._doomed is not None:
             self._begin(results)
             for name in self._doomed - {record.name, trajectory.name if keeps else ""}:
-                (self._points / name).unlink(missing_ok=True)
-            sync_folder(self._points)
+                (points / name).unlink(missing_ok=True)
+            sync_folder(points)
             self._doomed = None
         return replace(point, trajectory=trajectory if keeps else None)
 
     def write_means(self, points: Sequence[Point]) -> None:
         if self._doomed is None:
-            write_means(self.path / MEANS, points, self._inputs)
+            despite_moves(lambda: self.path, lambda path: write_means(path / MEANS, points, self._inputs))
 
     def load(self) -> SweepResults:
         settings, points = self._stored_index() or self._rebuilt_index()

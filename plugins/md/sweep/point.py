@@ -16,7 +16,7 @@ import numpy as np
 
 from femtolab.compute import Device
 from femtolab.errors import InputError, NewerFormat, describe, is_expected
-from femtolab.folders import is_claimed
+from femtolab.folders import despite_moves, is_claimed
 from femtolab.jobs import finish
 from femtolab.plugins.md.analysis.accumulator import Source
 from femtolab.plugins.md.analysis.result import Result
@@ -61,7 +61,7 @@ class Task:
 class _PointRun:
     """A trajectory that an earlier attempt began is continued."""
 
-    def __init__(self, point: Point, task: Task, device: Device, ensemble: Ensemble | None) -> None:
+    def __init__(self, point: Point, device: Device, ensemble: Ensemble | None, task: Task) -> None:
         self.point, self._task, self._thermo = point, task, Thermo(first_step=task.first_step)
         resume: Callable[[Path], Simulation] = partial(Simulation.resume, device=device)
         begin: Callable[..., Simulation] = partial(Simulation.from_settings, device=device)
@@ -123,11 +123,8 @@ class _PointRun:
         if self._task.rung and self._first_step == self._task.steps:  # so it has had no row
             self._counts = self.simulation.status().observables
         self.simulation.close()
-        file, device = self.simulation.output, self.simulation.device
-        if self._is_resumed and file:
-            from femtolab.plugins.md.analysis.job import analyze  # it imports every analysis, and SciPy
-
-            result = finish(analyze(file, self._thermo, device))
+        if self._is_resumed:
+            result = despite_moves(lambda: self.simulation.output, self._result_from)
         else:
             result = self._averages.result()
         # The analysis's advice names its own settings, and a sweep has others.
@@ -139,6 +136,12 @@ class _PointRun:
         notes = [*self.point.notes, *notes]
         done = replace(self.point, status="done", fraction=1.0, notes=tuple(notes), **_means(result))
         return self._counted(done)
+
+    def _result_from(self, file: Path | None) -> Result:
+        from femtolab.plugins.md.analysis.job import analyze  # it imports every analysis, and SciPy
+
+        assert file
+        return finish(analyze(file, self._thermo, self.simulation.device))
 
 
 def run_points(
@@ -162,7 +165,7 @@ def run_points(
 def _run_alone(
     points: Sequence[Point], task_at: Callable[[int], Task], device: Device, watch: Watch
 ) -> Generator[Changes, None, None]:
-    run = _PointRun(points[0], task_at(0), device, None)
+    run = despite_moves(partial(task_at, 0), partial(_PointRun, points[0], device, None))
     with run.simulation, closing(run.simulation.run_bursts(across_blocks=True)) as bursts:
         run.start_means()
         started = time.monotonic()
@@ -186,8 +189,9 @@ def _run_together(
             points = _with_level_ladders(points, task_at)
         for place, point in enumerate(points):
             try:
-                batch.add(place, _PointRun(point, task := task_at(place), device, ensemble))
-                if tempering and task.rung:
+                run = despite_moves(partial(task_at, place), partial(_PointRun, point, device, ensemble))
+                batch.add(place, run)
+                if tempering and (task := task_at(place)).rung:
                     tempering.add(ensemble[-1], task.rung, task.run, task.first_step)
                 yield {}
             except Exception as error:

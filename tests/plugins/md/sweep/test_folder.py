@@ -2,9 +2,11 @@
 
 import csv
 import json
+import os
 import shutil
 import signal
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,6 +127,33 @@ def test_a_folder_may_be_renamed_while_its_sweep_runs(tmp_path, device):
         (tmp_path / "out").rename(tmp_path / "kept")
         list(job)
     assert rows(tmp_path / "kept", "status") == [("done",)] * 2 and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("call", "pattern"),
+    [
+        ("mkdir", "points/.*/drafts"),  # a trajectory's name is claimed
+        ("utime", "*.h5"),  # its draft is begun
+        ("replace", "*.h5"),  # it is put in place, on the writer's thread
+        ("rmdir", "points/.*"),  # its claim is given up
+        ("replace", "seed*.json"),
+        ("replace", "means.csv"),
+    ],
+)
+def test_a_folder_may_be_renamed_just_as_a_file_is_written(tmp_path, device, monkeypatch, call, pattern):
+    out, kept, real = tmp_path / "out", tmp_path / "kept", getattr(os, call)
+
+    def with_rename(path, *arguments, **options):
+        if out.exists() and Path(path).resolve().match(pattern):
+            out.rename(kept)
+        real(path, *arguments, **options)
+
+    monkeypatch.setattr(os, call, with_rename)
+    md.run_sweep(read(tmp_path, "seed = [1, 2]", RUN.replace("160", "4")), out, device=device)
+    assert rows(kept, "status") == [("done",)] * 2 and not out.exists() and not list(kept.rglob(".*"))
+    for point in md.open_sweep(kept).points:
+        with md.open_trajectory(point.trajectory) as trajectory:
+            assert trajectory[-1].step == 16
 
 
 def test_a_trajectory_that_cannot_be_continued_is_kept(tmp_path, device):
