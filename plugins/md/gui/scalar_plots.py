@@ -20,6 +20,7 @@ from femtolab.plugins.md.viewmodel.scalar_curves import ScalarCurves, title_of
 
 _TICK_MS = 120  # one plot's curves are redrawn at each, so that input never waits for all three
 _SPARING_TICK_MS = 250
+_NEXT_CURVE_MS = 1
 _MOST_MARKS = 40
 _MARK_COLOUR = "#868b93"
 _HINT = "Click to go to a frame, drag to analyse a range, Shift-drag to move, scroll to zoom"
@@ -72,11 +73,14 @@ class ScalarPlot(NotedPlot):
         self.setStatusTip(_HINT)
 
     def show_history(self, history: History, has_times: bool, absent: str) -> bool:
-        """Returns whether there was anything new to draw. `absent` is said if there is no curve."""
+        """Returns whether there was anything new to draw. `absent` is said if there is no curve.
+
+        Making a curve is slow, so a call makes one at most. Call it again while the plot `lacks_curves`.
+        """
         shown = ScalarCurves.of(history, self.observable, has_times)
         ends = [points[:, -1:].tobytes() for points in shown.points.values()]
         state = history, shown.labels, absent, ends, history.marks
-        if state == self._drawn:
+        if state == self._drawn and not self.lacks_curves:
             return False
         self._drawn, self.shown = state, shown
         self.set_labels(*shown.labels)
@@ -84,13 +88,17 @@ class ScalarPlot(NotedPlot):
         falls_by_decades = history.only_minimises and shown.observable == "rms_force"
         if falls_by_decades != self.getAxis("left").logMode:
             self.setLogMode(y=falls_by_decades)
-        if list(self.curves) != list(shown.points):
+        if list(self.curves) != list(shown.points)[: len(self.curves)]:
             self.clear_curves()
-        for index, name in enumerate(shown.points):
+        for index, name in enumerate(list(shown.points)[: len(self.curves) + 1]):
             self.set_curve(name, *shown.xy(name), pen=pg.mkPen(theme.series_colour(self._colour + index)))
         self.set_note("" if shown.points else absent)
         self._show_marks(history)
         return True
+
+    @property
+    def lacks_curves(self) -> bool:
+        return len(self.curves) < len(self.shown.points)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -177,6 +185,8 @@ class ScalarPlots(QObject):
         self.by_title["Pressure"].add_corner_button(chooser)
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._draw_one)
+        self._next_curve = QTimer(self, interval=_NEXT_CURVE_MS, singleShot=True)
+        self._next_curve.timeout.connect(self._draw_one)
         for plot in self._turn:
             plot.appeared.connect(self.refresh)
 
@@ -217,6 +227,7 @@ class ScalarPlots(QObject):
 
     def close(self) -> None:
         self._timer.stop()
+        self._next_curve.stop()
 
     def _places(self, plot: ScalarPlot) -> Reals:
         return plot.shown.places_of_frames(*self._frames or (np.empty(0), None))
@@ -232,7 +243,10 @@ class ScalarPlots(QObject):
         has_times = self._frames is None or self._frames[1] is not None
         for plot in self._turn:
             if plot.show_history(self.history, has_times, self._absent):
-                self._turn = [*(other for other in self._turn if other is not plot), plot]
+                others = [other for other in self._turn if other is not plot]
+                self._turn = [plot, *others] if plot.lacks_curves else [*others, plot]
+                if plot.lacks_curves:
+                    self._next_curve.start()
                 break
         else:
             self._timer.stop()
