@@ -131,17 +131,17 @@ class ParticleValues:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if (name := self.spelt(name)) not in self._known:
-            self._known[name] = self._sources[name]()
+            self._known[name] = self._sources()[name]()
         return self._known[name]
 
     def has(self, name: str) -> bool:
-        return name.lower() in map(str.lower, self._sources)
+        return name.lower() in map(str.lower, self._names)
 
     def spelt(self, name: str) -> str:
         """A quantity's own name, from one in any letter case."""
-        same = [name] if name in self._sources else [n for n in self._sources if n.lower() == name.lower()]
+        same = [name] if name in self._names else [n for n in self._names if n.lower() == name.lower()]
         if not same:
-            raise InputError(f"This frame has no '{name}'. {suggestion(name, self._sources)}")
+            raise InputError(f"This frame has no '{name}'. {suggestion(name, self._names)}")
         return same[0]
 
     def where(self, condition: str) -> Mask:
@@ -153,7 +153,7 @@ class ParticleValues:
             if "structure" in computed_quantities(self.frame):
                 labels["structure"] = STRUCTURES
             self._masks[condition] = evaluate(
-                condition, len(self.frame), self._sources, self.__getitem__, labels
+                condition, len(self.frame), self._names, self.__getitem__, labels
             )
         return self._masks[condition]
 
@@ -256,7 +256,11 @@ class ParticleValues:
         return wrapped_positions(self.frame)
 
     @cached_property
+    def _names(self) -> list[str]:
+        return list(self._sources())
+
     def _sources(self) -> Mapping[str, Callable[[], NDArray[Any]]]:
+        """Never kept: in that cycle the frame's device memory would wait for the garbage collector."""
         frame: Any = self.frame
         molecules = frame.topology.molecules
         computed: dict[str, Callable[[], NDArray[Any]]] = {

@@ -199,6 +199,13 @@ class Allotment:
             self.frame_bytes += math.prod(shape) * self._real.itemsize
 
 
+class Lender(NamedTuple):
+    """What a kernel's frames and checkpoints keep alive after it. Its last holder frees it all."""
+
+    pool: MemoryPool
+    download_queue: cl.CommandQueue
+
+
 class Buffers:
     """Those of a lone system. `buffers` and `numbers` hold what the kernel takes, by name."""
 
@@ -216,6 +223,7 @@ class Buffers:
         self.queue = device.new_queue()
         self._download_queue = device.new_queue()  # so that saving overlaps the next launch
         self._pool = MemoryPool(ImmediateAllocator(self.queue))
+        self.lender = Lender(self._pool, self._download_queue)
         self._real, self._count = state.velocities.dtype, len(state.tags)
         self._changing = layout.system.changing_properties
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from femtolab.compute import Device
-from femtolab.plugins.md.engine.buffers import Checkpoint
+from femtolab.plugins.md.engine.buffers import Checkpoint, Lender
 from femtolab.plugins.md.engine.piece import Columns, System
 from femtolab.plugins.md.engine.plan import ComputePlan, ResolvedPlan
 from femtolab.plugins.md.engine.seats import Batches
 from femtolab.plugins.md.engine.state import State
+from femtolab.plugins.md.engine.step_kernel import StepKernel
 from femtolab.plugins.md.engine.stepper import BlockSpec, BurstOutput, Series, Stepper
 from femtolab.plugins.md.integrators.base import Integrator
 from femtolab.plugins.md.integrators.minimisers import Minimiser
@@ -43,13 +44,24 @@ class LiveSystem:
     ) -> None:
         self.device, self.protocol, self._batches = device, protocol, batches
         self._edited_at: int | None = None  # the step
+        self._lenders: list[Lender] = []  # of the present kernel, and of earlier ones with frames in use
         self._use(setup, Stepper(device, setup.system, plan, state, batches))
 
     def _use(self, setup: Setup, stepper: Stepper) -> None:
         self.setup, self.stepper = setup, stepper
         self._present: Columns | None = None  # whose last row is the present step's
         self._last_frames: FrameBatch | None = None  # of the burst that led to the present step
+        self._free_old_pools()
         self.begin_block()
+
+    def _free_old_pools(self) -> None:
+        """Between launches. Freeing device memory during one can hold every thread until it ends."""
+        kernel = self.stepper.kernel
+        present = [kernel.buffers.lender] if isinstance(kernel, StepKernel) else []
+        old = [lender for lender in self._lenders if lender not in present]
+        for lender in old:
+            lender.pool.free_held()
+        self._lenders = [lender for lender in old if lender.pool.active_blocks] + present
 
     @property
     def step(self) -> int:
@@ -100,6 +112,7 @@ class LiveSystem:
     ) -> tuple[Scalars, FrameBatch]:
         """The new rows and frames."""
         self.note_move()
+        self._free_old_pools()
         output = self.stepper.advance(seconds, most_steps, self._rest_of_stage() if across_blocks else None)
         scalars, self._last_frames = self._unpacked(output, self.at_block_end)
         return scalars, self._last_frames

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +29,19 @@ def painter(device):
 def staged(painter, frame, first=None, earlier=(), diameters=None, **appearance):
     shot = Shot(Appearance(**appearance), FLAT, (240, 240))
     return painter.paint(frame, first or frame, Scale.of(first or frame, diameters), shot, earlier)
+
+
+def test_a_painted_frame_is_freed_without_the_collector(painter):
+    frame = water(("O", "H"))
+    gc.disable()
+    try:
+        staged(painter, frame, colour_by="displacement")
+        assert painter.values.where("x > 0.5 and type == 'H'").tolist() == [False, True, False]
+        held, frame = weakref.ref(frame), water(("O", "H"))
+        staged(painter, frame, colour_by="displacement")
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def water(names, scale=1.0, **fields):

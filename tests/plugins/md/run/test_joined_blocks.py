@@ -46,6 +46,21 @@ def test_joined_blocks_give_the_same_rows_file_and_bits(device, tmp_path, option
     assert_same_contents(tmp_path / "0.h5", tmp_path / "1.h5")
 
 
+def test_an_earlier_kernels_frames_stay_whole_and_its_memory_is_freed_between_launches(device):
+    simulation = simulate(device)
+    bursts = simulation.run_bursts(LONG)
+    next(bursts)
+    frame, wanted = simulation.snapshot(), simulation.snapshot().positions
+    pool = simulation._live.stepper.kernel.buffers.lender.pool
+    simulation.integrator = md.NVE()
+    next(bursts), next(bursts)
+    np.testing.assert_array_equal(frame.positions, wanted)
+    del frame
+    assert pool.held_blocks and not pool.active_blocks
+    next(bursts)
+    assert not pool.managed_bytes and len(simulation._live._lenders) == 1
+
+
 def test_a_snapshot_after_joined_blocks_is_of_the_last_and_follows_a_change(device):
     simulation = simulate(device)
     simulation.burst_steps = 3 * 14
