@@ -297,7 +297,7 @@ def with_paths_moved(value: T, move: Callable[[Path], Path]) -> T:
     if isinstance(value, Path):
         moved = move(value)
     elif isinstance(value, BaseModel):
-        given = [name for name, _ in value if name in value.model_fields_set]  # what was left out stays so
+        given = filter(value.model_fields_set.__contains__, vars(value))  # what was left out stays so
         moved = value.model_copy(update={name: with_paths_moved(vars(value)[name], move) for name in given})
     elif isinstance(value, dict):
         moved = {key: with_paths_moved(item, move) for key, item in value.items()}
@@ -317,6 +317,8 @@ def with_paths_from(value: T, folder: Path) -> T:
 
 
 def _paths_in(value: Any) -> list[Path]:
+    if value is None or isinstance(value, str | int | float):
+        return []
     if isinstance(value, BaseModel | Mapping):
         value = tuple(dict(value).values())
     if isinstance(value, tuple | list):

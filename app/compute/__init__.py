@@ -1,7 +1,7 @@
 """Devices, programs, queues, tuned plans and reductions."""
 
 from femtolab.compute.buffers import allocate
-from femtolab.compute.devices import Device, find_device, list_devices
+from femtolab.compute.devices import Device, find_device, list_devices, starting_drivers
 from femtolab.compute.lease import Lease
 from femtolab.compute.programs import Program, read_source
 from femtolab.compute.structs import c_type, declare_structs, struct_packer
@@ -19,5 +19,6 @@ __all__ = [
     "find_device",
     "list_devices",
     "read_source",
+    "starting_drivers",
     "struct_packer",
 ]

@@ -1,10 +1,13 @@
 """Finding and choosing OpenCL devices."""
 
+import ctypes
 import hashlib
 import logging
 import os
+import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -138,6 +141,22 @@ class Device:
             "memory_bytes": self.cl.global_mem_size,
             "float64": self.has_float64,
         }
+
+
+@contextmanager
+def starting_drivers() -> Iterator[None]:
+    """On Linux, load the drivers beside the block, which must not use OpenCL."""
+    if sys.platform != "linux":
+        yield
+        return
+    # pyopencl would hold the interpreter meanwhile. Its module leads to the very loader that it uses.
+    loader = ctypes.CDLL(cl._cl.__file__)
+    thread = threading.Thread(target=loader.clGetPlatformIDs, args=(0, None, ctypes.byref(ctypes.c_uint())))
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
 
 
 def list_devices() -> list[Device]:

@@ -134,7 +134,7 @@ def test_a_sweep_whose_index_is_rebuilt_from_a_point(tmp_path):
     """The record is of version 1, so that no checksum stands before the damage."""
     folder = shutil.copytree(MD_TESTS / "sweep/released/v1", tmp_path / "v1") / "results"
     point = min((folder / "points").iterdir())
-    origin = origin_of(md.open_sweep(folder).settings, 0)
+    origin = {"number": 0} | origin_of(md.open_sweep(folder).settings)
     point.write_text(json.dumps(json.loads(point.read_text()) | origin))
     (folder / "sweep.json").unlink()
     fuzz_file(point, lambda _: str(md.open_sweep(folder)))

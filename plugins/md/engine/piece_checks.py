@@ -1,6 +1,7 @@
 """Refusing a piece that would compile, and then do nothing or give wrong numbers."""
 
 import re
+import weakref
 from collections import Counter
 from functools import lru_cache
 
@@ -26,9 +27,12 @@ _MACROS = ("R", "OWN", "SUM", "TOTAL", "PAIR_SUM")
 _DEFINITION = re.compile(r"\b(\w+)\s+(\w+)\s*\(\s*(?:const\s+)?World\b")
 # The replicas of an ensemble have the same code, which is then searched once.
 _search, _findall = lru_cache(4096)(re.search), lru_cache(4096)(re.findall)
+_passed = weakref.WeakSet[System]()  # each is laid out several times before it runs
 
 
 def check_pieces(system: System) -> None:
+    if system in _passed:
+        return
     for piece in system.pieces:
         for fault in (_functions, _names, _sums, _data):
             if message := fault(piece, system):
@@ -37,6 +41,7 @@ def check_pieces(system: System) -> None:
     kept = Counter((piece.name, name) for piece in system.pieces for name in piece.state)
     if twice := [name for (name, _), count in kept.items() if count > 1]:
         raise InputError(f"Two pieces named '{twice[0]}' have a state. Give each one a name of its own.")
+    _passed.add(system)
 
 
 def _functions(piece: Piece, _: System) -> str | None:

@@ -3,6 +3,7 @@
 import math
 import platform
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -75,6 +76,7 @@ class ResolvedPlan:
     bricks: bool = False
     halo_size: int = 0
 
+    @lru_cache(64)  # noqa: B019  (the replicas of an ensemble have equal plans)
     def as_plan(self) -> ComputePlan:
         unused = ("vector_width",) if self.shape == "gpu" else ("work_group_size", "threads_per_particle")
         unset = (

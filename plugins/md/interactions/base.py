@@ -1,6 +1,7 @@
 """The base of all interactions, and parameters that depend on types."""
 
 import math
+from functools import cache
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -37,12 +38,15 @@ class Interaction(Settings):
 
     def _reduced_defaults(self) -> list[str]:
         """The parameters with a dimension that were left at a number."""
+        return [name for name in self._dimensioned_defaults() if name not in self.model_fields_set]
+
+    @classmethod
+    @cache
+    def _dimensioned_defaults(cls) -> list[str]:
         return [
             name
-            for name, field in type(self).model_fields.items()
-            if presentation_of(field).unit not in ("", "°")
-            and field.default is not None
-            and name not in self.model_fields_set
+            for name, field in cls.model_fields.items()
+            if presentation_of(field).unit not in ("", "°") and field.default is not None
         ]
 
     def _idle_keys(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +39,14 @@ class FrameBatch:
 
     def download(self, names: Sequence[str]) -> dict[str, NDArray]:
         """These elements of each frame, by H5MD's names, and the box's lowest corners as "box/offset"."""
-        held = self.on_device.sections if self.on_device else {}
-        elements = self.on_device.download([name for name in names if name in held]) if self.on_device else {}
-        for name in self.particles.properties.keys() & set(names) - held.keys():
+        return self._completed(self._fetched(names), names)
+
+    def _fetched(self, names: Sequence[str]) -> dict[str, NDArray]:
+        held = self.on_device
+        return held.download([name for name in names if name in held.sections]) if held else {}
+
+    def _completed(self, elements: dict[str, NDArray], names: Sequence[str]) -> dict[str, NDArray]:
+        for name in self.particles.properties.keys() & set(names) - elements.keys():
             elements[name] = np.broadcast_to(
                 self.particles.properties[name], (len(self.steps), len(self.particles))
             )
@@ -91,3 +97,25 @@ class FrameBatch:
     def _download_fields(self, fields: Sequence[str]) -> dict[str, NDArray]:
         elements = self.download([_ELEMENTS.get(field, field) for field in fields])
         return {field: elements[_ELEMENTS.get(field, field)] for field in fields}
+
+
+def downloaded(batches: Sequence[FrameBatch], names: Sequence[str]) -> dict[str, NDArray]:
+    """The `download` of all these, with their "step", "time" and "box/edges". Like ones are done as one."""
+
+    def kind(batch: FrameBatch) -> object:
+        return id(batch.particles), batch.totals.shape[1], batch.on_device and tuple(batch.on_device.sections)
+
+    parts = []
+    for _, group in groupby(batches, kind):
+        alike = list(group)
+        rows = _joined([{"step": b.steps, "time": b.times, "totals": b.totals} for b in alike])
+        whole = FrameBatch(rows["step"], rows["time"], rows["totals"], alike[0].particles, None)
+        elements = whole._completed(_joined([batch._fetched(names) for batch in alike]), names)
+        parts.append({"step": whole.steps, "time": whole.times, "box/edges": whole.edges} | elements)
+    return _joined(parts)
+
+
+def _joined(parts: Sequence[dict[str, NDArray]]) -> dict[str, NDArray]:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

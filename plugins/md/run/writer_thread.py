@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from femtolab.jobs import start_thread
-from femtolab.plugins.md.run.frame_batch import FrameBatch
+from femtolab.plugins.md.run.frame_batch import FrameBatch, downloaded
 from femtolab.plugins.md.run.reports import Scalars
 from femtolab.plugins.md.run.stretch import Stretch, joined_scalars
 from femtolab.plugins.md.trajectory.h5md.restart import Restart
@@ -261,20 +258,12 @@ class FileQueue:
             else:
                 (batches if kind is FrameBatch else rows).extend(alike)
         if batches:
-            steps, times, edges = map(
-                _joined, zip(*((b.steps, b.times, b.edges) for b in batches), strict=True)
-            )
-            fetched = [batch.download(self._elements) for batch in batches]
-            elements = {name: _joined([each[name] for each in fetched]) for name in fetched[0]}
-            self.writer.append_frames(steps, times, edges, elements)
+            frames = downloaded(batches, self._elements)
+            self.writer.append_frames(frames.pop("step"), frames.pop("time"), frames.pop("box/edges"), frames)
         if rows:
             scalars = Scalars.join(rows)
             columns = {name: scalars.column(name) for name in self._observables}
             self.writer.append_scalars(scalars.steps, scalars.times, columns)
-
-
-def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _bytes_of(item: Item) -> int:

@@ -1,6 +1,9 @@
 """`femtolab md sweep`."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -20,12 +23,16 @@ def sweep(
     as_json: JsonOption = False,
 ) -> None:
     """Run a grid or table of state points, here or on a Dask cluster."""
-    from femtolab.plugins.md.sweep.folder import Folder
-    from femtolab.plugins.md.sweep.job import sweep_points
-    from femtolab.plugins.md.sweep.recognition import MEANS
-    from femtolab.plugins.md.sweep.settings import SweepSettings
+    with _making_lasting_objects():
+        from femtolab.compute import starting_drivers
 
-    settings = SweepSettings.from_toml(sweep_file)
+        with starting_drivers() if scheduler is None else nullcontext():
+            from femtolab.plugins.md.sweep.folder import Folder
+            from femtolab.plugins.md.sweep.job import sweep_points
+            from femtolab.plugins.md.sweep.recognition import MEANS
+            from femtolab.plugins.md.sweep.settings import SweepSettings
+
+            settings = SweepSettings.from_toml(sweep_file)
     Folder(output).check(resume or force, "Add --resume to continue it, or --force to replace it.")
     replaces = force and Folder(output).holds_sweep
     job = sweep_points(settings, output, device=device, scheduler=scheduler, resume=resume, force=force)
@@ -46,3 +53,17 @@ def sweep(
         advice = "The earlier results are kept." if is_kept else "--resume tries them again."
         print(f"{failed:,} of {len(points):,} points failed. {advice}", file=sys.stderr)
         raise typer.Exit(1)
+
+
+@contextmanager
+def _making_lasting_objects() -> Iterator[None]:
+    """Modules and their validators are no garbage, so they go unsearched to the oldest generation."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()

@@ -43,6 +43,7 @@ class Folder:
         self._claim: NameClaim | None = None
         self._inputs: Collection[Path] = ()
         self._stems: dict[str, str] = {}
+        self._origin: dict[str, Any] = {}  # of the one sweep that it stores
         self._doomed: set[str] | None = None  # the files of a sweep that the first result will replace
 
     @property
@@ -137,21 +138,23 @@ class Folder:
         assert self._claim
         points = self._claim.address / POINTS  # for what would miss a moved folder in silence
         point, keeps = results.points[number], results.settings.trajectories
-        record, trajectory = self._file(point, ".json"), self._file(point, ".h5")
+        record = self._file(point, ".json")
+        trajectory, new_record = record.with_suffix(".h5"), self._draft_of(record)
         if keeps:
-            draft = self._draft_of(trajectory)
+            draft = new_record.with_suffix(".h5")
             with (draft if draft.exists() else trajectory).open("r+b") as file:
                 os.fsync(file.fileno())
             if draft.exists():
                 check_output(trajectory, True)
                 draft.replace(trajectory)
         facts = {"trajectory": None, "trajectory_tail": tail_of(trajectory) if keeps else None}
+        self._origin = self._origin or origin_of(results.settings)
         # The folder's claim covers the record, which so needs none of its own.
-        with self._draft_of(record).open("wb") as file:
-            file.write(as_record(point.to_dict() | facts | origin_of(results.settings, number)))
+        with new_record.open("wb") as file:
+            file.write(as_record(point.to_dict() | facts | {"number": number} | self._origin))
             file.flush()
             os.fsync(file.fileno())
-        self._draft_of(record).replace(record)
+        new_record.replace(record)
         sync_folder(points)
         if self._doomed is not None:
             self._begin(results)

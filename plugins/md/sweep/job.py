@@ -353,6 +353,7 @@ def _parts(value: Any) -> Iterator[Settings]:
     """The models inside a run. Their tags are defaults, so only their classes tell them apart."""
     if isinstance(value, Settings):
         yield value
-        value = tuple(item for name, item in value if item != type(value).model_fields[name].default)
+        fields = type(value).model_fields  # a slow property
+        value = tuple(item for name, item in value if item != fields[name].default)
     for item in value if isinstance(value, tuple) else ():
         yield from _parts(item)

@@ -22,6 +22,7 @@ from femtolab.plugins.md.analysis.accumulator import Source
 from femtolab.plugins.md.analysis.result import Result
 from femtolab.plugins.md.analysis.thermo import Thermo
 from femtolab.plugins.md.model.device_frame import fetched
+from femtolab.plugins.md.model.frame import Frame
 from femtolab.plugins.md.run.ensemble import Ensemble
 from femtolab.plugins.md.run.replica import Replica, begin_closing
 from femtolab.plugins.md.run.reports import Scalars
@@ -86,7 +87,8 @@ class _PointRun:
     def start_means(self) -> None:
         source = Source(settings=self._task.run.to_dict() | self.simulation.settings)
         self._averages = self._thermo.start(self.simulation.device, source)
-        frame = self.simulation._live.setup.particles.to_frame()  # for their number; a snapshot is dearer
+        start = self.simulation._live.setup.particles  # for their number; a snapshot or a copy is dearer
+        frame = Frame(start.positions, start.box, start.types, start.type_names)
         self._averages.add(frame)
         self._particles = len(frame)
 

@@ -8,12 +8,11 @@ from typing import Any
 from femtolab.plugins.md.sweep.settings import SweepSettings
 
 
-def origin_of(settings: SweepSettings, number: int) -> dict[str, Any]:
-    """What the record of point `number` keeps for `rebuilt_index`."""
+def origin_of(settings: SweepSettings) -> dict[str, Any]:
+    """What each point's record keeps for `rebuilt_index`, beside its "number"."""
     stored = settings.to_dict()
     options = {key: value for key, value in stored["sweep"].items() if key not in (*settings.names, "table")}
     return {
-        "number": number,
         "unswept": stored | {"sweep": options},
         "table": [column.name for column in settings.table],
     }

@@ -1,5 +1,6 @@
 """The growing datasets of a file: what waits to be written, and the checksums that go with it."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from femtolab.plugins.md.trajectory.h5md.checksums import FRAME_SUMS, MARKS, Contents, Mark, crc
-from femtolab.plugins.md.trajectory.h5md.columns import Column
+from femtolab.plugins.md.trajectory.h5md.columns import Column, Form
 from femtolab.plugins.md.trajectory.h5md.layout import LOG
 
 _WAITING_BYTES = 2**23
@@ -21,9 +22,9 @@ class Appender:
     So what describes a frame lies before it in the file, and a lost tail takes only the last blocks.
     """
 
-    def __init__(self, contents: Contents | None, start: Mark) -> None:
-        """With no `contents`, as in format version 1, nothing is checked."""
-        self._contents = contents
+    def __init__(self, contents: Contents | None, start: Mark, forms: dict[str, Form] | None = None) -> None:
+        """With no `contents`, as in format version 1, nothing is checked. It fills in `forms`."""
+        self._contents, self._forms = contents, {} if forms is None else forms
         self.columns: dict[str, Column] = {}
         self.end = start  #: with all that has been appended
         self.appended_bytes = 0
@@ -33,7 +34,8 @@ class Appender:
 
     def attach(self, file: h5py.File, frame: list[str], scalars: list[str]) -> None:
         self._counted_by = counted_by(frame, scalars, is_checked=self._contents is not None)
-        self.columns = {path: Column(file, path) for path in self._counted_by}
+        self.columns = {path: Column(file, path, self._forms.get(path)) for path in self._counted_by}
+        self._forms |= {path: column.form for path, column in self.columns.items()}
         self._without_index = [] if self.end.counts.marks or not self._contents else [*self.columns.values()]
 
     def append(self, field: str, given: Mapping[str, Any], rows: int) -> None:
@@ -48,7 +50,7 @@ class Appender:
         if self._contents:
             if field == "frames":
                 parts = [batch[path] for path in self._contents.frame]
-                each = [[crc([part[row : row + 1]]) for part in parts] for row in range(rows)]
+                each = [[zlib.crc32(part[row : row + 1].data) for part in parts] for row in range(rows)]
                 batch[FRAME_SUMS] = np.array(each, np.uint32)
             sums |= {path: crc([batch[path]], sums[path]) for path in batch.keys() & sums.keys()}
         for path, values in batch.items():

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import h5py
@@ -11,7 +11,7 @@ import numpy as np
 
 from femtolab.plugins.md.model.frame import Frame
 from femtolab.plugins.md.trajectory.h5md.checksums import Contents
-from femtolab.plugins.md.trajectory.h5md.columns import frame_columns, scalar_columns
+from femtolab.plugins.md.trajectory.h5md.columns import Form, frame_columns, scalar_columns
 from femtolab.plugins.md.trajectory.h5md.layout import Layout, create_structure
 
 _MOST_PARTICLES = 20_000
@@ -28,6 +28,7 @@ class Blank:
     frames: dict[str, str]  #: as `frame_columns` gives them
     scalars: dict[str, str]
     image: bytes = b""  #: of the closed file
+    forms: dict[str, Form] = field(default_factory=dict)  #: by path, once a copy has been opened
 
     @classmethod
     def made_in(cls, file: h5py.File, first: Frame, layout: Layout) -> Self:

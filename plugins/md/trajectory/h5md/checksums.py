@@ -49,9 +49,9 @@ def crc(arrays: Iterable[NDArray[Any]], start: int = 0) -> int:
     return start
 
 
-def stamp(dataset: h5py.Dataset) -> None:
-    """Give a checksum to a dataset that will not change."""
-    dataset.attrs["crc32"] = np.uint32(crc([dataset[...]]))
+def stamp(dataset: h5py.Dataset, held: NDArray[Any] | None = None) -> None:
+    """Give a checksum to a dataset that will not change. What it `held` is read, unless that is given."""
+    dataset.attrs["crc32"] = np.uint32(crc([dataset[...] if held is None else held]))
 
 
 def check_stamp(dataset: h5py.Dataset) -> None:

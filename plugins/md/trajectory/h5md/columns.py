@@ -1,11 +1,11 @@
 """Datasets that grow by rows."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s
+from h5py import h5d, h5s, h5t
 from numpy.typing import ArrayLike, NDArray
 
 from femtolab.plugins.md.trajectory.h5md.layout import PAGE, PARTICLES
@@ -14,13 +14,23 @@ from femtolab.plugins.md.trajectory.hdf5_view import member
 _MAX_NESTING = 8
 
 
+class Form(NamedTuple):
+    type: h5t.TypeID
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...]
+
+
 class Column:
     """Written through h5py's low level, to spend little time holding the GIL."""
 
-    def __init__(self, file: h5py.File, path: str) -> None:
+    def __init__(self, file: h5py.File, path: str, form: Form | None = None) -> None:
+        """A `form` from the same dataset in a copy of the file spares asking for it."""
         self._id = h5d.open(file.id, path.encode())
-        self._type, chunks = self._id.get_type(), self._id.get_create_plist().get_chunk()
-        self._dtype, shape = self._type.dtype, self._id.shape
+        if form is None:
+            stored = self._id.get_type()
+            form = Form(stored, stored.dtype, self._id.get_create_plist().get_chunk())
+        self._type, self._dtype, chunks = self.form = form
+        shape = self._id.shape
         self.rows, self.row_shape = shape[0], shape[1:]
         self.chunk_bytes = math.prod(chunks) * self._dtype.itemsize
         self.row_bytes = math.prod(self.row_shape) * self._dtype.itemsize

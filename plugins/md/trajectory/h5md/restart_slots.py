@@ -58,7 +58,7 @@ class Slots:
         size = MAX_STATE_BYTES + sum(array.nbytes for array in arrays.values())
         if self._column is None:
             growing(self._file, RESTARTS, (size,), np.uint8).attrs["arrays"] = fixed_text(json.dumps(shapes))
-            self.attach(self._file)
+            self._column, self._shapes = Column(self._file, RESTARTS), shapes
         if shapes != self._shapes:
             raise ValueError("the restart arrays differ in name, shape or type from those in the file")
         assert self._column

@@ -95,10 +95,11 @@ class TrajectoryWriter:
                 blank = Blank.made_in(writer._file, first, layout)
             else:
                 blank = writer._begin_draft(writer._output.draft, first, layout)
-            stamp(writer._file.create_dataset(METADATA, data=fixed_text(json.dumps(writer.metadata))))
+            text = fixed_text(json.dumps(writer.metadata))
+            stamp(writer._file.create_dataset(METADATA, data=text), text)
             writer._frames, writer._scalars, contents = blank.frames, blank.scalars, blank.contents
             writer._committed = Mark(Counts(), 0, dict.fromkeys(contents.series, 0))
-            writer._appender = Appender(contents, writer._committed)
+            writer._appender = Appender(contents, writer._committed, blank.forms)
             writer._attach()
         return writer
 
@@ -406,7 +407,8 @@ class TrajectoryWriter:
         self._appender.attach(self._file, list(self._frames.values()), list(self._scalars.values()))
         self._slots.attach(self._file)
         self._finished = h5d.open(self._file.id, FINISHED.encode())
-        self._synced_address = self._file[SYNCED].id.get_offset() if SYNCED in self._file else None
+        with suppress(KeyError):  # format version 1 has none
+            self._synced_address = h5d.open(self._file.id, SYNCED.encode()).get_offset()
 
 
 def _close(file: h5py.File) -> None:
