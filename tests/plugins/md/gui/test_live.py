@@ -7,6 +7,7 @@ from femtolab.gui.form.groups import Fold
 from femtolab.jobs import Progress
 from femtolab.plugins.md import RunSettings, Simulation, open_trajectory
 from femtolab.plugins.md.run.presets import presets
+from femtolab.plugins.md.viewmodel.recording import Recording
 from tests.app.gui.actions import choose, click, drop
 
 
@@ -163,7 +164,7 @@ def test_a_run_starts_from_the_frame_that_is_shown(user, tmp_path, monkeypatch):
     assert (user.banner, user.shown.frame.step) == ("", 96)
 
 
-def test_analyses_follow_a_live_run_and_one_that_cannot_leaves_it_running(user):
+def test_analyses_follow_a_live_run_and_one_that_cannot_leaves_it_running(user, device):
     panel = user.md.analysis
     user.until(lambda: panel.view.result)
     assert panel.view.result.summary["peak_r"] == pytest.approx((4 / 0.9) ** (1 / 3) / 2**0.5, abs=0.015)
@@ -173,7 +174,8 @@ def test_analyses_follow_a_live_run_and_one_that_cannot_leaves_it_running(user):
     user.press("Run")
     user.until(lambda: panel.view.result and panel.view.result.samples > 5)
     lags = panel.view.result.columns[0].values
-    assert lags[lags > 0][0] == pytest.approx(20 * 0.003)
+    saved = Recording.suited_to(user.md.form.value(), (256, 3), device.is_gpu).save  # a GPU skips frames
+    assert lags[lags > 0][0] == pytest.approx(saved.blocks_per_frame * 20 * 0.003)
     user.analyse("Thermodynamics")
     user.until(lambda: panel.view.result and panel.view.table.isVisible())
     assert panel.view.result.summary["density"] == pytest.approx(0.9)
