@@ -11,7 +11,7 @@ SERIES = {"femtolab": "#0072b2", "gamdpy": "#e69f00", "OpenMM": "#009e73", "GROM
 
 def main() -> None:
     text = (DOCS / "performance.md").read_text(encoding="utf-8")
-    lines = text[text.index("| Particles | femtolab 0.1.0 |") :].partition("\n\n")[0].splitlines()
+    lines = text[text.index("| Particles | femtolab | gamdpy") :].partition("\n\n")[0].splitlines()
     header, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
 
     def column(start: str) -> np.ndarray:
