@@ -1,7 +1,7 @@
 """LAMMPS's four benchmarks, imported unchanged: step 0, the means of longer runs, and the speeds.
 
 `python -m benchmarks.lammps_scripts [lj eam chain rhodo] [--device D]` needs the `lammps` and `mpich` wheels.
-LAMMPS runs on one core, which takes half an hour. With `--keep FOLDER` its results are stored there, and are
+LAMMPS runs on one core, which takes about an hour. With `--keep FOLDER` its results are stored there, and are
 read from there the next time, on this machine or another.
 """
 
@@ -21,8 +21,9 @@ from benchmarks.checks import mean_and_error
 from benchmarks.lammps_oracle import published_potential, start_lammps
 from femtolab.plugins import md
 
-#: The steps of the longer runs. The first half is left out of the means.
-STEPS = {"lj": 8_000, "eam": 6_000, "chain": 16_000, "rhodo": 4_000}
+#: The steps of the longer runs. The first half is left out of the means. The chain's thermostat takes about
+#: 800 steps to act, and shorter blocks would understate its errors.
+STEPS = {"lj": 8_000, "eam": 6_000, "chain": 64_000, "rhodo": 4_000}
 ROW_STEPS, BLOCKS = 20, 10
 #: LAMMPS's names for femtolab's observables.
 NAMES = {"potential_energy": "pe", "temperature": "temp", "pressure": "press", "volume": "vol"}
