@@ -1,6 +1,5 @@
 """The growing datasets of a file: what waits to be written, and the checksums that go with it."""
 
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -50,7 +49,7 @@ class Appender:
         if self._contents:
             if field == "frames":
                 parts = [batch[path] for path in self._contents.frame]
-                each = [[zlib.crc32(part[row : row + 1].data) for part in parts] for row in range(rows)]
+                each = [[crc([part[row : row + 1]]) for part in parts] for row in range(rows)]
                 batch[FRAME_SUMS] = np.array(each, np.uint32)
             sums |= {path: crc([batch[path]], sums[path]) for path in batch.keys() & sums.keys()}
         for path, values in batch.items():
