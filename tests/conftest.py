@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -71,6 +72,23 @@ def oclgrind_finds_nothing(capfd):
     report = capfd.readouterr().err
     # After a fatal error a run would go on with a plainer plan, and leave the one under test unchecked.
     assert "Kernel:" not in report and "FATAL ERROR" not in report, report[:4000]
+
+
+@pytest.fixture(autouse=UNDER_OCLGRIND)
+def oclgrind_can_run_it(monkeypatch):
+    """In min, max and clamp of integers, it does not widen a scalar, but reads what follows it in memory."""
+    from femtolab.compute.programs import ProgramCache
+
+    build, found = ProgramCache.build, set()
+
+    def watched(*arguments):
+        program = build(*arguments)
+        found.update(re.findall(rb"_Z\d(?:min|max|clamp)Dv\d+_[chstijlm]{2}", program.cl.binaries[0]))
+        return program
+
+    monkeypatch.setattr(ProgramCache, "build", watched)
+    yield
+    assert not found, "cast the scalar to the vector's type"
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@
 INLINE uint2 OWN(own_lines)(const World *w, const uint lines, const uint together)
 {
     const uint each = ((lines + together - 1) / together + group_count(w) - 1) / group_count(w) * together;
-    return min((uint2)(group_number(w), group_number(w) + 1) * each, lines);
+    return min((uint2)(group_number(w), group_number(w) + 1) * each, (uint2)lines);
 }
 
 // Batches small enough to keep a large GPU's work-groups busy.

@@ -213,7 +213,7 @@ INLINE float3 range_along_edges(const World *w)
 INLINE fixed4 kept_bits(const World *w)
 {
     const uint3 reach = convert_uint3(fmin(5 * range_along_edges(w), 0.499f) * 0x1p32f);
-    const uint3 kept = (uint3)UINT_MAX << (8 - min(clz(reach), 8u));
+    const uint3 kept = (uint3)UINT_MAX << (8 - min(clz(reach), (uint3)8));
     return DROPS_BITS ? (fixed4)(kept.x, kept.y, kept.z, ~0) : (fixed4)~0;
 }
 
