@@ -70,6 +70,25 @@ def test_thermal_runs_begin_as_in_lammps(tmp_path, process, name):
         simulation.run()
 
 
+@pytest.mark.thorough
+def test_the_pressure_with_constraints_is_lammpss_from_the_same_state_in_a_short_step(tmp_path, process):
+    (tmp_path / "chains.data").write_text(scripts.molecules_data())
+    text = scripts.THERMAL["rigid ends"].replace("id 1:3 6:7", "id 1:200:5 2:200:5 3:200:5")  # of all chains
+    (script := tmp_path / "in.case").write_text(text)
+    with imported(script, tmp_path) as simulation:
+        simulation.run()  # the file's bonds and velocities do not yet obey the constraints
+        pressure, end = simulation.status()["pressure"], simulation.configuration
+    rows = enumerate(np.hstack([end.positions, end.velocities]), 1)
+    same = "".join("set atom {} x {} y {} z {} vx {} vy {} vz {}\n".format(k, *row) for k, row in rows)
+
+    def in_lammps(commands):
+        script.write_text(text.replace("\nrun ", f"\n{same}{commands}\nrun "))
+        return lammps_ends(process, script)[0]["pressure"]
+
+    assert pressure == pytest.approx(in_lammps("timestep 0.01"), rel=2e-4)
+    assert pressure != pytest.approx(in_lammps("unfix s"), rel=1e-2)
+
+
 #: The energy, the temperature and the pressure at step 0, from LAMMPS's logs.
 BENCHMARKS = {
     "lj": (-6.7733681 * 32000, 1.44, -5.0197073),
