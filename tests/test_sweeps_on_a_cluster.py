@@ -6,12 +6,15 @@ from importlib.util import find_spec
 
 import pytest
 
+from femtolab.compute.cluster import Desk, Seat
 from femtolab.plugins import md, tuner
+from femtolab.plugins.md.sweep import remote
 from tests.local_cluster import local_cluster, until
 from tests.plugins.md.sampling.test_tempering import LADDER, springs
 from tests.plugins.md.sweep.sweeps import RUN, read, write
 from tests.plugins.tuner.problems import QUICK, ScriptedWorkload, write_bowl
 
+SHORT = RUN.replace("160", "4")
 KERNEL = """#include "parts/factor.h"
 kernel void scale(global float *y, global const float *x) {
     y[get_global_id(0)] = (FACTOR + wrong) * x[get_global_id(0)];
@@ -66,6 +69,29 @@ def test_a_ladder_stays_on_one_worker(dask, tmp_path, device):
     results = md.run_sweep(settings, tmp_path, scheduler=dask.address)
     assert results.ladders == md.run_sweep(settings, device=device).ladders
     assert all(point.trajectory.exists() for point in results.points)
+
+
+@pytest.mark.parametrize("moment", ["send", "Output", "fetch", "_read"])
+def test_a_folder_may_be_renamed_as_its_files_travel(dask, tmp_path, device, monkeypatch, moment):
+    out, kept, settings = tmp_path / "out", tmp_path / "kept", read(tmp_path, "seed = [1]", SHORT)
+    (whole,) = md.run_sweep(settings, out, device=device).points
+    whole.trajectory.write_bytes(b"no longer a run")
+    owner, name = {"Output": (remote, moment), "_read": (Seat, "call")}.get(moment, (Seat, moment))
+    real = getattr(owner, name)
+
+    def with_rename(*arguments, **options):
+        if not kept.exists() and (name == moment or Desk._read in arguments):
+            out.rename(kept)
+            (out / "points").mkdir(parents=True)  # as another sweep would
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, with_rename)
+    (point,) = md.run_sweep(settings, out, scheduler=dask.address, resume=True).points
+    assert point.status == "done" and point.means == pytest.approx(whole.means, rel=1e-9)
+    assert list(out.rglob("*")) == [out / "points"] and not list(kept.rglob(".*"))
+    assert point.trajectory.with_suffix(".old1.h5").read_bytes() == b"no longer a run"
+    with md.open_trajectory(md.open_sweep(kept).points[0].trajectory) as trajectory:
+        assert trajectory[-1].step == 16
 
 
 def test_a_killed_workers_point_is_run_again(dask, tmp_path, device, femtolab):

@@ -128,7 +128,7 @@ class Folder:
     def trajectory_of(self, point: Point) -> Path:
         """Where the point is to be recorded."""
         file = self._file(point, ".h5")
-        return self._draft_of(file) if self._doomed and file.name in self._doomed else file
+        return self._draft_of(file) if file.name in (self._doomed or ()) else file
 
     def store(self, results: SweepResults, number: int) -> Point:
         """Keep a point that is done. Gives it with its trajectory."""
