@@ -71,6 +71,8 @@ class _PointRun:
             if task.rung:
                 resume, begin = partial(resume, custom=[task.rung]), partial(task.rung.begin, ensemble)
         resumed = None
+        if task.trajectory and task.trajectory.exists() and not task.trajectory.stat().st_size:
+            task.trajectory.unlink()  # a kill came as its name was being taken
         if (
             task.trajectory
             and task.trajectory.exists()
@@ -188,7 +190,7 @@ def _run_together(
         batch, tempering = _Batch(), None
         if rung := task_at(0).rung:
             ensemble.coupling = tempering = Tempering(rung.every)
-            points = _with_level_ladders(points, task_at)
+            points = despite_moves(partial(task_at, 0), lambda _: _with_level_ladders(points, task_at))
         for place, point in enumerate(points):
             try:
                 run = despite_moves(partial(task_at, place), partial(_PointRun, point, device, ensemble))
@@ -225,12 +227,15 @@ def _with_level_ladders(points: Sequence[Point], task_at: Callable[[int], Task])
     for files in ladders.values():
         blocks = [_blocks_to_resume(file, None) for file in files.values()]
         ends = dict(zip(files, blocks, strict=True))
-        apart = sum(blocks_of(task_at(min(files)).run)[:-1])
+        stages = blocks_of(task_at(min(files)).run)
+        apart = sum(stages[:-1])
         while max(blocks) > (most := max(min(blocks), apart)):  # a file has the states of only a few blocks
             blocks = [_blocks_to_resume(file, most) for file in files.values()]
         for (place, file), kept in zip(files.items(), blocks, strict=True):
             if 0 < kept < ends[place]:
                 TrajectoryWriter.resume(file, kept).close()
+            elif kept < ends[place] == 1 < sum(stages):  # a kill came between the files' first blocks
+                file.unlink()
             elif kept < ends[place]:
                 set_aside(file)
                 found[place] = replace(found[place], notes=(STARTED_AGAIN,))
@@ -242,6 +247,7 @@ def _blocks_to_resume(trajectory: Path, most: int | None) -> int:
         with TrajectoryWriter.claim(trajectory, most) as writer:
             return writer.finished_blocks
     except FileNotFoundError:
+        trajectory.parent.stat()  # a folder that has moved must not pass for one with no files
         return 0
     except InputError as error:
         if isinstance(error, NewerFormat) or is_claimed(trajectory):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -112,6 +113,76 @@ def test_a_ladder_resumes_bit_for_bit_even_if_one_file_is_a_block_behind(device,
     resumed.points[0].trajectory.unlink()  # the others cannot stand without it
     again = md.run_sweep(springs(), tmp_path / "cut", device=device, resume=True)
     np.testing.assert_array_equal(rows_of(again, "walker"), rows_of(whole, "walker"))
+
+
+@pytest.fixture(scope="module")
+def stopped(device, tmp_path_factory):
+    """The ladder's folder after 0, 1 and 2 blocks, and its results."""
+    folder, run_bursts = tmp_path_factory.mktemp("stopped"), md.Ensemble.run_bursts
+
+    def interrupted(ensemble):
+        with closing(run_bursts(ensemble)) as bursts:
+            while ensemble[0].finished_blocks < blocks:
+                yield next(bursts)
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(md.Ensemble, "run_bursts", interrupted)
+        for blocks in range(3):
+            with pytest.raises(KeyboardInterrupt):
+                md.run_sweep(springs(), folder / str(blocks), device=device)
+    return folder, md.run_sweep(springs(), folder / "whole", device=device)
+
+
+@pytest.mark.parametrize(
+    ("states", "kept"),
+    [
+        ((0, 0, "missing"), 0),
+        ((1, 0, 0), 0),
+        ((1, 1, "missing"), 0),
+        ((0, "empty", "missing"), 0),
+        ((2, 2, "missing"), 2),  # no kill does that
+    ],
+)
+def test_a_kill_in_a_ladders_first_block_leaves_no_old_files(device, tmp_path, stopped, states, kept):
+    folder, whole = stopped
+    out = shutil.copytree(folder / "0", tmp_path / "out")
+    for file, state in zip(sorted(out.glob("points/*.h5")), states, strict=True):
+        file.unlink()
+        if state == "empty":
+            file.touch()
+        elif state != "missing":
+            shutil.copy(folder / str(state) / "points" / file.name, file)
+    resumed = md.run_sweep(springs(), out, device=device, resume=True)
+    assert len(list(out.glob("points/*.old*"))) == kept
+    assert sum(point_module.STARTED_AGAIN in point.notes for point in resumed.points) == kept
+    np.testing.assert_array_equal(rows_of(resumed, "potential_energy"), rows_of(whole, "potential_energy"))
+
+
+def test_a_finished_ladder_of_one_block_is_kept_when_it_starts_again(device, tmp_path):
+    settings = springs(LADDER | {"discard": 0}, run={"timeblocks": 1, "steps_per_timeblock": 100})
+    md.run_sweep(settings, tmp_path, device=device).points[0].trajectory.unlink()
+    md.run_sweep(settings, tmp_path, device=device, resume=True)
+    assert len(list(tmp_path.glob("points/*.old1.h5"))) == 2
+
+
+@pytest.mark.parametrize("files_before", [0, 2])
+def test_a_folder_may_be_renamed_as_a_ladders_files_are_compared(
+    device, tmp_path, stopped, monkeypatch, files_before
+):
+    folder, whole = stopped
+    out, real, calls = shutil.copytree(folder / "2", tmp_path / "out"), point_module._blocks_to_resume, []
+    shutil.copy(min(folder.glob("1/points/*.h5")), out / "points")
+
+    def with_rename(*arguments):
+        if len(calls) == files_before:
+            out.rename(tmp_path / "kept")
+        calls.append(arguments)
+        return real(*arguments)
+
+    monkeypatch.setattr(point_module, "_blocks_to_resume", with_rename)
+    resumed = md.run_sweep(springs(), out, device=device, resume=True)
+    assert not resumed.failed and resumed.ladders == whole.ladders and not list(tmp_path.rglob("*.old*"))
 
 
 def test_a_minimiser_may_take_one_rung_ahead_before_the_last_stage(device, tmp_path, monkeypatch):
