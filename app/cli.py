@@ -5,13 +5,15 @@ import gc
 import io
 import logging
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from femtolab.errors import FemtolabError, describe, is_expected
 from femtolab.interruptions import unwinding_on_signals
 from femtolab.plugin_registry import PluginRegistry, installed_plugins
+
+_MANY_MODULES = 30
 
 
 class _Terminal(logging.Handler):
@@ -23,14 +25,11 @@ class _Terminal(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # Most objects are the libraries', and looking for garbage among them takes tenths of a second.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
     _print_any_character()
     logging.basicConfig(format="%(levelname)s: %(message)s", handlers=[_Terminal()])
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        with unwinding_on_signals():
+        with unwinding_on_signals(), _sparing_libraries_the_collector():
             if not arguments:  # the window starts a tenth of a second sooner without the commands
                 sys.exit(_open_window(installed_plugins(), [], None))
             from femtolab.commands import run_command
@@ -41,6 +40,31 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         print(f"Error: {describe(error)}", file=sys.stderr)
         sys.exit(1)
+
+
+@contextmanager
+def _sparing_libraries_the_collector() -> Iterator[None]:
+    """Most objects are the libraries', and looking for garbage among them takes tenths of a second.
+
+    So if a collection follows many imports, what it would search goes unsearched to the oldest generation.
+    """
+    modules = 0
+
+    def pass_over_imports(phase: str, _: object) -> None:
+        nonlocal modules
+        if phase == "start" and gc.isenabled():  # the window collects by itself, and keeps objects frozen
+            if len(sys.modules) > modules + _MANY_MODULES:
+                gc.freeze()
+                gc.unfreeze()
+            modules = len(sys.modules)
+
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    gc.callbacks.append(pass_over_imports)
+    try:
+        yield
+    finally:
+        gc.callbacks.remove(pass_over_imports)
 
 
 def _print_any_character() -> None:

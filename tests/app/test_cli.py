@@ -26,6 +26,34 @@ def test_devices_are_listed_as_json(femtolab, device):
     assert [entry["index"] for entry in listed] == list(range(len(listed)))
 
 
+def test_a_command_collects_garbage_but_does_not_search_what_it_imports():
+    code = """
+import gc, sys, types, weakref
+from femtolab import cli, commands
+
+def command(*_):
+    searched = []
+    gc.callbacks.append(lambda *_: searched.append(len(gc.get_objects(0))))
+    gc.collect(0)
+    searched.clear()
+    for number in range(300):
+        sys.modules[f"library{number}"] = library = types.ModuleType("library")
+        library.objects = [[] for _ in range(200)]
+    assert searched and max(searched) < 100, searched
+    gc.collect(0)
+    cycle = types.ModuleType("garbage")
+    cycle.itself, held = cycle, weakref.ref(cycle)
+    del cycle
+    kept = [[] for _ in range(50_000)]
+    assert held() is None
+
+commands.run_command = command
+cli.main(["anything"])
+"""
+    done = run_python(code)
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_built_in_plugins_load(femtolab):
     records = json.loads(femtolab("plugins", "--json").stdout)
     assert {record["name"] for record in records if record["error"] is None} >= BUILT_IN

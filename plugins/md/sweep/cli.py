@@ -1,9 +1,7 @@
 """`femtolab md sweep`."""
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -23,16 +21,15 @@ def sweep(
     as_json: JsonOption = False,
 ) -> None:
     """Run a grid or table of state points, here or on a Dask cluster."""
-    with _making_lasting_objects():
-        from femtolab.compute import starting_drivers
+    from femtolab.compute import starting_drivers
 
-        with starting_drivers() if scheduler is None else nullcontext():
-            from femtolab.plugins.md.sweep.folder import Folder
-            from femtolab.plugins.md.sweep.job import sweep_points
-            from femtolab.plugins.md.sweep.recognition import MEANS
-            from femtolab.plugins.md.sweep.settings import SweepSettings
+    with starting_drivers() if scheduler is None else nullcontext():
+        from femtolab.plugins.md.sweep.folder import Folder
+        from femtolab.plugins.md.sweep.job import sweep_points
+        from femtolab.plugins.md.sweep.recognition import MEANS
+        from femtolab.plugins.md.sweep.settings import SweepSettings
 
-            settings = SweepSettings.from_toml(sweep_file)
+        settings = SweepSettings.from_toml(sweep_file)
     Folder(output).check(resume or force, "Add --resume to continue it, or --force to replace it.")
     replaces = force and Folder(output).holds_sweep
     job = sweep_points(settings, output, device=device, scheduler=scheduler, resume=resume, force=force)
@@ -53,17 +50,3 @@ def sweep(
         advice = "The earlier results are kept." if is_kept else "--resume tries them again."
         print(f"{failed:,} of {len(points):,} points failed. {advice}", file=sys.stderr)
         raise typer.Exit(1)
-
-
-@contextmanager
-def _making_lasting_objects() -> Iterator[None]:
-    """Modules and their validators are no garbage, so they go unsearched to the oldest generation."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.unfreeze()
-        if was_enabled:
-            gc.enable()
