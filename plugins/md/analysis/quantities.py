@@ -131,7 +131,7 @@ class ParticleValues:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if (name := self.spelt(name)) not in self._known:
-            self._known[name] = self._sources()[name]()
+            self._known[name] = self._sources[name](self)
         return self._known[name]
 
     def has(self, name: str) -> bool:
@@ -257,48 +257,62 @@ class ParticleValues:
 
     @cached_property
     def _names(self) -> list[str]:
-        return list(self._sources())
+        return list(self._sources)
 
-    def _sources(self) -> Mapping[str, Callable[[], NDArray[Any]]]:
-        """Never kept: in that cycle the frame's device memory would wait for the garbage collector."""
-        frame: Any = self.frame
-        molecules = frame.topology.molecules
-        computed: dict[str, Callable[[], NDArray[Any]]] = {
-            "type": lambda: frame.types,
-            "molecule": lambda: molecules + frame.first_molecule,
-            "speed": lambda: _lengths(frame.velocities),
-            "displacement": lambda: _lengths(self.moves),
-            "local_order": lambda: self.around.local_order(),
-            "structure": lambda: self.structure,
-            "centrosymmetry": self.centrosymmetry,
-            "coordination": self.coordination,
-            "cluster": lambda: self.clusters[0],
-            "cluster_size": lambda: self.clusters[1].take(self.clusters[0]),
-            "nonaffine": lambda: self.strains[0],
-            "shear_strain": lambda: self.strains[1],
-        }
-        sources = {"id": lambda: ids_of(frame), "index": lambda: np.arange(len(frame))}
-        if frame.masses is not None:
-            sources["mass"] = lambda: frame.masses
-        vectors = {"{}": lambda: self._wrapped, "{}u": frame.unwrapped, "d{}": lambda: self.moves}
-        if frame.velocities is not None:
-            vectors["v{}"] = lambda: frame.velocities
-        if frame.forces is not None:
-            vectors["f{}"] = lambda: frame.forces
-        for pattern, vector in vectors.items():
-            for axis, letter in enumerate("xyz"[: frame.dimensions]):
-                sources[pattern.format(letter)] = _column_of(vector, axis)
-        for name, values in frame.extras.items():
-            for place in range(min(values.shape[1], 64) if values.ndim == 2 else 0):
-                sources[f"{name}[{place + 1}]"] = _column_of(values.view, place)
-            if values.ndim == 1:
-                sources[name] = values.view
-        sources = {own: sources[name] for own, name in _IN_DUMPS.items() if name in sources} | sources
-        return sources | {name: computed[name] for name in computed_quantities(frame)}
+    @cached_property
+    def _sources(self) -> Mapping[str, "_Source"]:
+        return _sources_for(self.frame)
 
 
-def _column_of(table: Callable[[], NDArray[Any]], place: int) -> Callable[[], NDArray[Any]]:
-    return lambda: table()[:, place]
+#: It is given the values and does not hold them: in that cycle the frame's device memory would wait for the
+#: garbage collector.
+_Source = Callable[[ParticleValues], NDArray[Any]]
+_COMPUTED: Mapping[str, _Source] = {
+    "type": lambda own: own.frame.types,
+    "molecule": lambda own: np.asarray(own.frame.topology.molecules) + own.frame.first_molecule,
+    "speed": lambda own: _lengths(np.asarray(own.frame.velocities)),
+    "displacement": lambda own: _lengths(own.moves),
+    "local_order": lambda own: own.around.local_order(),
+    "structure": lambda own: own.structure,
+    "centrosymmetry": lambda own: own.centrosymmetry(),
+    "coordination": lambda own: own.coordination(),
+    "cluster": lambda own: own.clusters[0],
+    "cluster_size": lambda own: own.clusters[1].take(own.clusters[0]),
+    "nonaffine": lambda own: own.strains[0],
+    "shear_strain": lambda own: own.strains[1],
+}
+
+
+def _sources_for(frame: Frame) -> dict[str, _Source]:
+    sources: dict[str, _Source] = {"id": lambda _: ids_of(frame), "index": lambda _: np.arange(len(frame))}
+    if frame.masses is not None:
+        sources["mass"] = _stored(frame.masses)
+    vectors: dict[str, _Source] = {
+        "{}": lambda own: own._wrapped,
+        "{}u": lambda _: frame.unwrapped(),
+        "d{}": lambda own: own.moves,
+    }
+    for pattern, stored in (("v{}", frame.velocities), ("f{}", frame.forces)):
+        if stored is not None:
+            vectors[pattern] = _stored(stored)
+    for pattern, vector in vectors.items():
+        for axis, letter in enumerate("xyz"[: frame.dimensions]):
+            sources[pattern.format(letter)] = _column_of(vector, axis)
+    for name, values in frame.extras.items():
+        for place in range(min(values.shape[1], 64) if values.ndim == 2 else 0):
+            sources[f"{name}[{place + 1}]"] = _column_of(_stored(values), place)
+        if values.ndim == 1:
+            sources[name] = _stored(values)
+    sources = {own: sources[name] for own, name in _IN_DUMPS.items() if name in sources} | sources
+    return sources | {name: _COMPUTED[name] for name in computed_quantities(frame)}
+
+
+def _stored(values: NDArray[Any]) -> _Source:
+    return lambda _: values
+
+
+def _column_of(table: _Source, place: int) -> _Source:
+    return lambda own: table(own)[:, place]
 
 
 def _lengths(vectors: Reals) -> Reals:

@@ -8,6 +8,7 @@ import pytest
 from femtolab.compute.levels import LevelsModel
 from femtolab.errors import InputError
 from femtolab.plugins.md import Box, Configuration, Frame, Topology
+from femtolab.plugins.md.analysis import quantities
 from femtolab.plugins.md.rendering import Appearance, Camera, Shot, draw, save_movie
 from femtolab.plugins.md.rendering.colouring import STRUCTURE_COLOURS, curve_colours
 from femtolab.plugins.md.rendering.painter import Painter
@@ -42,6 +43,14 @@ def test_a_painted_frame_is_freed_without_the_collector(painter):
         assert held() is None
     finally:
         gc.enable()
+
+
+def test_a_frames_quantities_are_listed_once(device, monkeypatch):
+    listed, real = [], quantities.computed_quantities
+    monkeypatch.setattr(quantities, "computed_quantities", lambda frame: listed.append(frame) or real(frame))
+    values = quantities.ParticleValues(quantities.Measurer(device), water(("O", "H")))
+    assert [values[name][2] for name in ("x", "yu", "dz", "Type", "index")] == [-0.24, 0.93, 0, 1, 2]
+    assert len(listed) == 1
 
 
 def water(names, scale=1.0, **fields):
