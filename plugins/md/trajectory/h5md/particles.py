@@ -41,6 +41,8 @@ _HELD = ("species", "mass", "charge", "diameter", "id")
 #: since H5MD would otherwise have the bonds refer to ids.
 OWN_IDS = "file_id"
 _IDENTIFYING = ("species", "mass", "id", OWN_IDS)
+#: The one group of femtolab's own files. In any file, the groups beside it are selections from it.
+_ALL = "all"
 _MAX_GROUPS = 1000
 Arrays = Mapping[str, NDArray[Any]]
 _NONE: Arrays = {}
@@ -142,8 +144,8 @@ class Particles:
         ]
         if not names:
             raise ValueError("it is an H5MD file with no particle positions")
-        if "all" in names:  # any other group is a selection from it
-            names = ["all"]
+        if _ALL in names:
+            names = [_ALL]
         self._groups = [_Group(name, root[name], counts.frames if counts else None) for name in names]
         self._overlap = len(names) > 1 and self._drop_selections()
         position = self._groups[0].position
@@ -241,9 +243,11 @@ class Particles:
         return {name for name in names if as_fields.get(name, "extras") not in fields}
 
     def frame(self, index: int, unread: Collection[str] = (), at_hand: Arrays = _NONE) -> Frame:
-        """`at_hand` has elements that were read already, by name."""
+        """`at_hand` has, by name, elements of the group "all" that were read already."""
         row, step = int(self._rows[index]), int(self.steps[index])
-        parts = [group.read(row, step, unread, at_hand) for group in self._groups]
+        parts = [
+            group.read(row, step, unread, at_hand if group.name == _ALL else _NONE) for group in self._groups
+        ]
         if self._overlap:
             masks = zip(parts, _new_particles(parts), strict=True)
             parts = [{key: array[mask] for key, array in part.items()} for part, mask in masks]

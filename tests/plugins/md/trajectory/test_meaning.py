@@ -7,6 +7,7 @@ import pytest
 from femtolab.errors import InputError
 from femtolab.jobs import finish
 from femtolab.plugins.md.trajectory import convert, open_trajectory
+from femtolab.plugins.md.trajectory.read_ahead import read_ahead
 from tests.plugins.md.trajectory.samples import read_all
 from tests.plugins.md.trajectory.test_binary_formats import POSITIONS, gamdpy, h5md
 from tests.plugins.md.trajectory.test_text_formats import DATA, SAMPLES, dump
@@ -261,6 +262,23 @@ def groups(path, **members):
 )
 def test_a_particle_in_several_h5md_groups_counts_once(tmp_path, members):
     assert np.array_equal(read_all(groups(tmp_path / "a.h5", **members))[1].positions, POSITIONS[1, :3])
+
+
+def test_large_groups_of_another_program_each_keep_their_own_arrays(tmp_path):
+    """They are laid out like the arrays of femtolab's own files that are read past HDF5."""
+    positions, velocities = np.random.default_rng(0).normal(size=(2, 2, 3, 6000, 3))
+    with h5py.File(tmp_path / "two.h5", "w") as file:
+        file.create_group("h5md")
+        for name, *elements in zip("AB", positions, velocities, strict=True):
+            for element, values in zip(("position", "velocity"), elements, strict=True):
+                file.create_dataset(f"particles/{name}/{element}/value", data=values, chunks=(1, 6000, 3))
+                file[f"particles/{name}/{element}/step"] = [0, 5, 10]
+    with open_trajectory(tmp_path / "two.h5") as trajectory:
+        frames = [frame for _, frame in read_ahead(trajectory, range(3), ["velocities"])]
+        offered = trajectory._particles.frame(1, at_hand={"position": positions[0, 1]})
+    np.testing.assert_array_equal([frame.positions for frame in frames], np.hstack(positions))
+    np.testing.assert_array_equal([frame.velocities for frame in frames], np.hstack(velocities))
+    np.testing.assert_array_equal(offered.positions, frames[1].positions)
 
 
 def test_images_on_an_axis_that_is_not_periodic_are_placeholders(tmp_path):
