@@ -83,7 +83,7 @@ class Opening(QObject):
         settings = self._form.last_valid if file.settings else self._form.value()
         settings, origin = self._model.settings_from_frame(index, settings), f"from frame {index} of {name}"
         self._fill_form(settings, origin)
-        stage = next((f", with all of the stage '{s.name}'" for s in settings.stage[:1] if s.name), "")
+        stage = next((f", in the stage '{s.name}'" for s in settings.stage[:1] if s.name), "")
         log.info("The run starts %s%s. Check its settings, then press Run.", origin, stage)
 
     def _fill_form(self, settings: RunSettings, origin: str) -> None:

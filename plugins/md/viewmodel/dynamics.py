@@ -13,6 +13,7 @@ from femtolab.plugins.md.model.units import UNITS, Units
 from femtolab.plugins.md.run.settings import RunSettings
 from femtolab.plugins.md.start.settings import Start
 from femtolab.plugins.md.viewmodel.analyses import Analyses
+from femtolab.plugins.md.viewmodel.branching import branch_at
 from femtolab.plugins.md.viewmodel.events import Event, Jobs, Requests
 from femtolab.plugins.md.viewmodel.forecast import Forecast, can_preview
 from femtolab.plugins.md.viewmodel.given import Given
@@ -202,7 +203,7 @@ class DynamicsModel:
         """A run from this frame of the open file, with the file's own physics or else those of `settings`."""
         assert self.file is not None
         if self.file.settings:
-            settings = self.file.settings_from(index)
+            settings = branch_at(self.file.settings, self.file.trajectory, index)
         elif not settings.run.units:
             # Left empty, the units would become the file's, and change what the form's numbers mean.
             with suppress(InputError):  # the forecast refuses units that no run has

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from femtolab.errors import InputError
-from femtolab.plugins.md.integrators.minimisers import Minimiser
 from femtolab.plugins.md.model.frame import Integers, Reals
 from femtolab.plugins.md.rendering.scale import Scale
 from femtolab.plugins.md.run.migration import integrator_from_version_1
@@ -87,20 +86,6 @@ class OpenFile:
         is_plain = changes and not self.settings.stage
         last = integrator_from_version_1(changes[-1]) if is_plain else self.settings.integrator
         return self.settings.replace(integrator=last)
-
-    def settings_from(self, index: int) -> RunSettings:
-        """For a branch at this frame: without the stages that are over, which might melt it again."""
-        settings, step = self.present_settings(), int(self.trajectory.steps[index])
-        if not settings.stage:
-            return settings
-        *earlier, last = Protocol.from_settings(settings).resolved_stages
-        # The stage after a minimiser draws velocities only if it still follows one.
-        ends = ((one, one.first_step + one.steps + isinstance(one.integrator, Minimiser)) for one in earlier)
-        present = next((one for one, end in ends if step < end), last)
-        first, *later = settings.stage[present.index :]
-        if step > present.first_step and self.trajectory[index].velocities is not None:
-            first = first.replace(initial_temperature=None)
-        return settings.replace(stage=(first, *later))
 
     def watch(self) -> Iterator[Extent]:
         """A job without end. It yields a new `Extent` whenever there is more to show."""
