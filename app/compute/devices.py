@@ -6,9 +6,9 @@ import logging
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import pyopencl as cl
@@ -27,6 +27,12 @@ register_bundled_runtime()
 avoid_unusable_caches()
 
 _PROBE = "kernel void probe(global float *x) { x[0] = sqrt(x[0]); }"
+
+# A context and its builds cost more than a short job, so all `Device`s of one card share them. The key has
+# the process's id, since a forked child cannot use its parent's.
+_contexts = weakref.WeakValueDictionary[tuple[int, cl.Device], ProgramCache]()
+# Those that have had work stay for the next job. One that was only probed gives its memory back.
+_worked_in: set[ProgramCache] = set()
 
 
 class Device:
@@ -54,7 +60,7 @@ class Device:
         self.lease = Lease(hashlib.sha256(hardware_identity(device).encode()).hexdigest()[:16], self.name)
         self.verdicts = Verdicts(index, self.name, self.fingerprint)
         self._lock = threading.Lock()
-        self._context: cl.Context | None = None
+        self._cache: ProgramCache | None = None
 
     def __repr__(self) -> str:
         return f"<Device {self.index}: {self.name} ({self.platform})>"
@@ -71,15 +77,17 @@ class Device:
 
     @property
     def context(self) -> cl.Context:
-        """The OpenCL context that all its users share. It is made on first use."""
-        with self._lock:
-            if self._context is None:
-                self._context = cl.Context([self.cl])
-            return self._context
+        """The OpenCL context that all its users in this process share. It is made on first use."""
+        return self._programs.context
 
-    @cached_property
+    @property
     def _programs(self) -> ProgramCache:
-        return ProgramCache(self.context, self.fingerprint)
+        with self._lock:
+            if self._cache is None:
+                key = os.getpid(), self.cl
+                known = _contexts.get(key) or ProgramCache(cl.Context([self.cl]), self.fingerprint)
+                self._cache = _contexts.setdefault(key, known)
+            return self._cache
 
     def new_queue(self, profiling: bool = False) -> cl.CommandQueue:
         """A new in-order command queue.
@@ -87,6 +95,7 @@ class Device:
         Args:
             profiling: Let its events carry their times.
         """
+        _worked_in.add(self._programs)
         if profiling:
             return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         return cl.CommandQueue(self.context)

@@ -59,7 +59,7 @@ class ProgramCache:
     """Not pyopencl's disk cache, whose lock file outlives a killed process and stalls every later build."""
 
     def __init__(self, context: cl.Context, fingerprint: str) -> None:
-        self._context = context
+        self.context = context
         self._fingerprint = fingerprint
         self._recent: OrderedDict[str, Program] = OrderedDict()
         self._lock = threading.Lock()
@@ -77,14 +77,14 @@ class ProgramCache:
         return program
 
     def _load_or_compile(self, key: str, source: str, options: list[str]) -> cl.Program:
-        devices = self._context.devices
+        devices = self.context.devices
         if devices[0].platform.name in _SELF_CACHING:
             return self._compile(source, options)
         with suppress(OSError, cl.Error):
             stored = (cache_folder("programs") / key).read_bytes()
             # A damaged binary can crash the driver.
             if stored[:32] == hashlib.sha256(stored[32:]).digest():
-                return cl.Program(self._context, devices, [stored[32:]]).build(options)
+                return cl.Program(self.context, devices, [stored[32:]]).build(options)
         program = _COMPILER.submit(self._compile, source, options).result()
         with suppress(OSError):  # a full or read-only cache only costs time
             _store(key, bytes(program.binaries[0]))
@@ -92,7 +92,7 @@ class ProgramCache:
 
     def _compile(self, source: str, options: list[str]) -> cl.Program:
         try:
-            return cl.Program(self._context, source).build(options, cache_dir=False)  # type: ignore[arg-type]
+            return cl.Program(self.context, source).build(options, cache_dir=False)  # type: ignore[arg-type]
         except cl.Error as error:
             raise BuildError(f"An OpenCL program failed to build.\n{error}") from None
 

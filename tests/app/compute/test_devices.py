@@ -1,3 +1,7 @@
+import gc
+import os
+import weakref
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -35,6 +39,26 @@ def test_programs_are_cached_by_source_and_defines(device):
     assert [filled(device, program) for program in (first, device.build(SOURCE, {"VALUE": True}))] == [3, 1]
     with pytest.raises(BuildError, match="VALUE"):
         device.build(SOURCE)
+
+
+def test_a_context_outlives_its_device_once_it_has_had_work(device, monkeypatch):
+    monkeypatch.setattr(os, "getpid", lambda: -1)  # as in a forked child, which has no context yet
+    probed = find_device(device.index)
+    assert probed.context != device.context
+    program = weakref.ref(probed.build(SOURCE, {"VALUE": 5}))
+    assert find_device(device.index).build(SOURCE, {"VALUE": 5}) is program()
+    del probed
+    gc.collect()
+    assert program() is None
+
+    used = find_device(device.index)
+    program = weakref.ref(used.build(SOURCE, {"VALUE": 5}))
+    used.new_queue()
+    del used
+    gc.collect()
+    later = find_device(device.index)
+    assert later.build(SOURCE, {"VALUE": 5}) is program()
+    assert filled(later, program()) == 5
 
 
 def test_a_damaged_cached_program_is_built_again(device, tmp_path, monkeypatch):
