@@ -40,6 +40,10 @@ class Agenda:
         return cls(int(offsets[-1]), entries, detailed, *(np.flatnonzero(duties & b) for b in (_ROW, _FRAME)))
 
     @cached_property
+    def row_offsets(self) -> Steps:
+        return self.offsets[self.rows]
+
+    @cached_property
     def first_entry(self) -> list[int]:
         return self.entries[0].tolist()
 

@@ -60,9 +60,9 @@ class _SavedState(NamedTuple):
         return State(step=self.step, box=self.box, values=self.values, properties=by_id, **arrays)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class DeviceFrames:
-    """Frames that stay on the device until they are asked for, from any thread."""
+    """Frames that stay on the device until they are asked for, from any thread. Never change it."""
 
     buffer: cl.Buffer
     count: int

@@ -42,7 +42,7 @@ _NEEDED_FOR = {
 _FOR_CELLS = ["links", "cell_chains", "cell_starts", "group_counts"]
 _SAVER_ARGUMENTS = ("rows", "positions", "velocities", "memory", "tags", "properties", "count", "stride")
 _SAVER_GROUP = 64
-_START, _DONE = int(Phase.START), int(Phase.DONE)
+_START, _DONE, _AFRESH = int(Phase.START), int(Phase.DONE), int(Stale.AFRESH)
 
 
 @dataclass
@@ -169,7 +169,7 @@ class SystemKernel(ABC):
     def begin_block(self, stage_first: int, dt: float, stage_duration: float, lag: float) -> None:
         """A block starts from a fresh sort and fresh lists, so that its bits depend on no history."""
         self.control["block_start"] = step = self.step
-        self.control["lists_stale"] = int(Stale.AFRESH)
+        self.control["lists_stale"] = _AFRESH
         self._timing = stage_first, dt, stage_duration, lag
         for at, schedule in self.layout.followed.items():
             self.control["values"][at + 1 : at + SCHEDULE_SIZE] = self._coefficients(schedule, step)
@@ -198,6 +198,8 @@ class SystemKernel(ABC):
 
 class StepKernel(SystemKernel):
     """For a lone system."""
+
+    step = 0  # a copy, since reading the record is slow
 
     def __init__(self, device: Device, layout: Layout, plan: ResolvedPlan, state: State) -> None:
         super().__init__(device, layout, plan, state)
@@ -229,7 +231,7 @@ class StepKernel(SystemKernel):
         self._saved: cl.Buffer | None = (
             self.buffers.new_state()
         )  # what the present launch leaves its state in
-        self._step = state.step  # reading the record is slow
+        self.step = state.step
         self._launches_per_step, self.joins_blocks = 1.0, not self._can_rest
         # An idle launch: some drivers only now compile, or refuse the work-group size.
         self._launch(1, np.zeros(0, np.uint8), 0)
@@ -252,24 +254,20 @@ class StepKernel(SystemKernel):
     def device_bytes(self) -> int:
         return self.buffers.total_bytes
 
-    @property
-    def step(self) -> int:
-        return self._step
-
     def skip_to(self, step: int) -> None:
         super().skip_to(step)
-        self._step = step
+        self.step = step
 
     def save_checkpoint(self) -> None:
         assert self._saved is not None
         present = self.control["values"].tolist()
         values = {name: present[at] for name, at in self.layout.state_places.items()}
-        self.checkpoint = self.buffers.checkpoint(self._saved, self._step, self.control["box"].copy(), values)
+        self.checkpoint = self.buffers.checkpoint(self._saved, self.step, self.control["box"].copy(), values)
 
     def run(self, agenda: Agenda) -> tuple[NDArray[np.float64], DeviceFrames | None]:
         frames = self.buffers.new_frames(len(agenda.frames)) if len(agenda.frames) else None
         self._saved = self.buffers.new_state() if agenda.ends_on_step else None
-        control, last_step = self.control, self._step + agenda.steps
+        control, last_step = self.control, self.step + agenda.steps
         if self.layout.tabulated:
             cl.enqueue_copy(self._queue, self.buffers.buffers["timetable"], self.timetable(last_step))
         control["steps_to_duty"], control["next_duties"] = agenda.first_entry
@@ -348,7 +346,7 @@ class StepKernel(SystemKernel):
         cl.enqueue_copy(self._queue, received, self._records[1])
         sent.wait()
         record[:] = received[: len(record)]
-        self._step = int(self.control["step"])
+        self.step = int(self.control["step"])
         return received[len(record) :].view(self.sum_type).reshape(row_count, width)
 
 

@@ -24,7 +24,7 @@ from femtolab.plugins.md.engine.agenda import (
 from femtolab.plugins.md.engine.buffers import Checkpoint, DeviceFrames
 from femtolab.plugins.md.engine.control import Duty, Phase
 from femtolab.plugins.md.engine.layout import TIMETABLE_STEPS, Layout
-from femtolab.plugins.md.engine.piece import Columns, System
+from femtolab.plugins.md.engine.piece import System
 from femtolab.plugins.md.engine.plan import ComputePlan, ResolvedPlan, resolve
 from femtolab.plugins.md.engine.replica_plan import resolve_replica
 from femtolab.plugins.md.engine.seats import Batches, Seat
@@ -40,8 +40,10 @@ class SimulationError(FemtolabError):
     """A run could not go on. The simulation is back at the start of the block, its last good state."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class BlockSpec:
+    """Never change one. Each block makes its own, which would take five times as long if it were frozen."""
+
     first: int
     last: int
     dt: float
@@ -63,12 +65,11 @@ class Series(NamedTuple):
 
 
 class BurstOutput(NamedTuple):
-    """What a burst gives: observables of its detailed steps, and its frames."""
+    """What a burst gives: the totals of its detailed steps, and its frames."""
 
     first: int  #: the step that the agenda counts from
     agenda: Agenda
     totals: NDArray[np.float64]  #: a row for each of the agenda's offsets, which begins with the box
-    observables: Columns
     frames: DeviceFrames | None
 
 
@@ -131,7 +132,7 @@ class Stepper:
 
     @property
     def at_block_end(self) -> bool:
-        return self.step == self._block.last
+        return self.kernel.step == self._block.last
 
     @property
     def is_at_rest(self) -> bool:
@@ -149,35 +150,36 @@ class Stepper:
         self.kernel.begin_block(block.stage_first, block.dt, block.stage_steps * block.dt, block.lag)
 
     def peek(self, with_frame: bool = True) -> BurstOutput:
-        """The present step's observables and frame. It leaves the run exactly as it was."""
+        """The present step's totals and frame. It leaves the run exactly as it was."""
         return self._carry_out(standing_agenda(with_frame, True))
 
     def advance(
         self, seconds: float, most_steps: int | None = None, series: Series | None = None
     ) -> BurstOutput:
         """Go on for about this long. A block's end brings the velocities on step and moves `checkpoint`."""
-        if self.is_at_rest:
+        if self.kernel.is_at_rest:
             return self._skip_to_block_end()
-        first, started = self.step, time.perf_counter()
+        first, started = self.kernel.step, time.perf_counter()
         wanted = int(min(max(seconds * self._steps_per_second, 1), 2**30))
         left = self._block.last - first
         steps = min(left if left < 1.3 * wanted else wanted, most_steps or left)
-        may_join = self.kernel.joins_blocks and first == self._block.first and first >= self._apart_until
-        output = self._join(series, min(wanted, most_steps or wanted)) if series and may_join else None
+        output = self._join(series, min(wanted, most_steps or wanted)) if series else None
         output = output or self._carry_out(self._agenda(first + steps))
-        reached = self.step
-        if not self.is_at_rest:
+        reached = self.kernel.step
+        if not self.kernel.is_at_rest:
             measured = (reached - first) / (time.perf_counter() - started)
             self._steps_per_second = min(measured, 16 * self._steps_per_second)
-        if reached == self._block.last and self._block.must_rest:
-            raise self.restless_error()
         if reached == self._block.last:
+            if self._block.must_rest:
+                raise self.restless_error()
             self.kernel.save_checkpoint()
         return output
 
     def _join(self, series: Series, steps: int) -> BurstOutput | None:
         """Whole blocks of at most these steps, in one launch. None if they are to go one by one."""
         block = self._block
+        if not (self.kernel.joins_blocks and self.step == block.first >= self._apart_until):
+            return None
         if (agenda := _joined_agenda(self.layout, block, series, steps, self.kernel.max_frames)) is None:
             return None
         try:
@@ -187,7 +189,7 @@ class Stepper:
             self._begin_block_again(self.kernel.plan)
             return None
         self._block = replace(block, last=block.first + agenda.steps)
-        return BurstOutput(block.first, agenda, totals, self.layout.observables(totals), frames)
+        return BurstOutput(block.first, agenda, totals, frames)
 
     def _begin_block_again(self, plan: ResolvedPlan) -> None:
         device, state = self.kernel.device, self.checkpoint.download()
@@ -205,10 +207,10 @@ class Stepper:
         return output
 
     def _agenda(self, stop: int) -> Agenda:
-        return agenda_for(self.layout, self._block, self.step, stop, self.kernel.max_frames)
+        return agenda_for(self.layout, self._block, self.kernel.step, stop, self.kernel.max_frames)
 
     def _carry_out(self, agenda: Agenda) -> BurstOutput:
-        first = self.step
+        first = self.kernel.step
         try:
             totals, frames = self.kernel.run(agenda)
         except InputError as error:
@@ -220,7 +222,7 @@ class Stepper:
             return self._carry_out(agenda)
         if len(totals) < len(agenda.offsets):
             agenda = agenda.up_to(len(totals))
-        return BurstOutput(first, agenda, totals, self.layout.observables(totals), frames)
+        return BurstOutput(first, agenda, totals, frames)
 
     def _replay_without_residing(self, step: int) -> None:
         """Ordinary launches of the same work-groups give the same bits."""

@@ -500,14 +500,7 @@ def _upright(frame: Frame) -> Frame:
 
 
 def _all_equal(first: Iterable[Any], second: Iterable[Any]) -> bool:
-    return all(a is b or _are_equal(a, b) for a, b in zip(first, second, strict=True))
-
-
-def _are_equal(a: Any, b: Any) -> bool:
-    """Quick for arrays, since a run compares the particles that a script holds after every block."""
-    if type(a) is type(b) is np.ndarray:
-        return a.shape == b.shape and not (a.size and np.count_nonzero(a != b))
-    return np.array_equal(a, b)
+    return all(a is b or np.array_equal(a, b) for a, b in zip(first, second, strict=True))
 
 
 def _refilled(own: Any, value: Any) -> Any:

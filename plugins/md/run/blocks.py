@@ -14,7 +14,7 @@ from femtolab.plugins.md.integrators.base import Integrator
 from femtolab.plugins.md.model.configuration import Configuration
 from femtolab.plugins.md.run.completion import completed_action
 from femtolab.plugins.md.run.frame_batch import FrameBatch
-from femtolab.plugins.md.run.live_system import LiveSystem
+from femtolab.plugins.md.run.live_system import LazyFrames, LiveSystem
 from femtolab.plugins.md.run.protocol import ResolvedStage
 from femtolab.plugins.md.run.reports import RunningMoments, Scalars
 from femtolab.plugins.md.run.run_file import RunFile
@@ -92,13 +92,14 @@ class BlockRunner:
 
     def advance(
         self, seconds: float, most_steps: int | None, across_blocks: bool = False
-    ) -> tuple[Scalars, FrameBatch]:
+    ) -> tuple[Scalars, LazyFrames]:
         """Go on for about this long. Gives the new rows and frames. Blocks that it joins count as one."""
-        first, started, skips = self.live.step, time.perf_counter(), self.live.is_at_rest
-        scalars, frames = self.live.advance(seconds, most_steps, across_blocks)
-        scalars, step = self.take(scalars, [frames]), self.live.step
+        live = self.live
+        first, started, skips = live.step, time.perf_counter(), live.is_at_rest
+        scalars, frames = live.advance(seconds, most_steps, across_blocks)
+        scalars, step = self.take(scalars, [frames()] if self.file else ()), live.step
         self.note_steps(0 if skips else step - first, time.perf_counter() - started)
-        if self.live.at_block_end:
+        if live.at_block_end:
             self.note_end(step)
         return scalars, frames
 

@@ -64,10 +64,14 @@ class PendingChanges:
         self.actions: list[RuntimeAction] = []
 
     @property
+    def _are_asked(self) -> bool:
+        asked = self.integrator or self.temperature is not None or self.plan or self.winner is not None
+        return bool(asked or self.actions)
+
+    @property
     def are_possible(self) -> bool:
         """Whether one waits, or the script has a configuration that it can change at any time."""
-        asked = self.integrator or self.temperature is not None or self.plan or self.winner is not None
-        return bool(asked or self.actions or self.configuration.is_lent)
+        return self._are_asked or self.configuration.is_lent
 
     def coming_integrator(self) -> Integrator:
         integrator, temperature = self.integrator or self._runner.live.setup.integrator, self.temperature
@@ -112,7 +116,12 @@ class PendingChanges:
 
     def duties_at_block_end(self, scripts: Sequence[Callable[[], None]]) -> list[Callable[[], None]]:
         """Changes come before the restart state is saved, so that a resumed run has them too."""
-        return [self.configuration.update, self._enter_stage, *scripts, self.apply]
+        apply = self.apply if scripts else self._apply_if_asked  # only a script can have edited the particles
+        return [self.configuration.update, self._enter_stage, *scripts, apply]
+
+    def _apply_if_asked(self) -> None:
+        if self._are_asked:
+            self.apply()
 
     def _enter_stage(self) -> None:
         if self._runner.enter_stage():  # which may have drawn new velocities

@@ -174,8 +174,8 @@ class Cohort:
         frames = stretch.frames_of(index, step)
         before = runner.take(stretch.scalars_of(index, step), frames)
         runner.note_steps(step - first, seconds)
-        after, last_frames = runner.advance(0, None)  # which skips to the block's end
-        stretch.scalars[index], stretch.frames[index] = Scalars.join([before, after]), [*frames, last_frames]
+        after, last = runner.advance(0, None)  # which skips to the block's end
+        stretch.scalars[index], stretch.frames[index] = Scalars.join([before, after]), [*frames, last()]
 
     def _hand_over(self, stretch: Stretch, stopped: Sequence[Member], steps: int, seconds: float) -> None:
         ends = self.step == self._block.last and bool(self.members)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from femtolab.compute import Device
 from femtolab.plugins.md.engine.buffers import Checkpoint, Lender
-from femtolab.plugins.md.engine.piece import Columns, System
+from femtolab.plugins.md.engine.piece import System
 from femtolab.plugins.md.engine.plan import ComputePlan, ResolvedPlan
 from femtolab.plugins.md.engine.seats import Batches
 from femtolab.plugins.md.engine.state import State
@@ -30,6 +32,8 @@ from femtolab.plugins.md.run.setup import Setup
 
 #: What was changed, and to what, as a run's file logs it.
 Event = tuple[str, Any]
+#: Gives a burst's frames. Only a file or a view asks for them.
+LazyFrames = Callable[[], FrameBatch]
 
 
 class LiveSystem:
@@ -49,8 +53,8 @@ class LiveSystem:
 
     def _use(self, setup: Setup, stepper: Stepper) -> None:
         self.setup, self.stepper = setup, stepper
-        self._present: Columns | None = None  # whose last row is the present step's
-        self._last_frames: FrameBatch | None = None  # of the burst that led to the present step
+        self._present: NDArray[np.float64] | None = None  # totals, whose last row is the present step's
+        self._last_frames: LazyFrames | None = None  # of the burst that led to the present step
         self._free_old_pools()
         self.begin_block()
 
@@ -58,6 +62,8 @@ class LiveSystem:
         """Between launches. Freeing device memory during one can hold every thread until it ends."""
         kernel = self.stepper.kernel
         present = [kernel.buffers.lender] if isinstance(kernel, StepKernel) else []
+        if self._lenders == present:
+            return
         old = [lender for lender in self._lenders if lender not in present]
         for lender in old:
             lender.pool.free_held()
@@ -65,7 +71,7 @@ class LiveSystem:
 
     @property
     def step(self) -> int:
-        return self.stepper.step
+        return self.stepper.kernel.step
 
     @property
     def resolved_plan(self) -> ResolvedPlan:
@@ -78,7 +84,7 @@ class LiveSystem:
     @property
     def checkpoint(self) -> Checkpoint:
         """The state at the last block's end."""
-        return self.stepper.checkpoint
+        return self.stepper.kernel.checkpoint
 
     @property
     def device_bytes(self) -> int:
@@ -90,7 +96,7 @@ class LiveSystem:
 
     @property
     def is_at_rest(self) -> bool:
-        return self.stepper.is_at_rest
+        return self.stepper.kernel.is_at_rest
 
     def next_block(self) -> BlockSpec:
         setup, save, first = self.setup, self.protocol.save, self.step
@@ -109,13 +115,14 @@ class LiveSystem:
 
     def advance(
         self, seconds: float, most_steps: int | None, across_blocks: bool
-    ) -> tuple[Scalars, FrameBatch]:
+    ) -> tuple[Scalars, LazyFrames]:
         """The new rows and frames."""
         self.note_move()
         self._free_old_pools()
         output = self.stepper.advance(seconds, most_steps, self._rest_of_stage() if across_blocks else None)
-        scalars, self._last_frames = self._unpacked(output, self.at_block_end)
-        return scalars, self._last_frames
+        self._present = output.totals if self.stepper.at_block_end else None
+        self._last_frames = partial(_frames_of, output, self.setup)
+        return self._scalars_of(output), self._last_frames
 
     def _rest_of_stage(self) -> Series:
         stage, spacing = self.setup.stage, self.protocol.save.blocks_per_frame
@@ -129,7 +136,7 @@ class LiveSystem:
 
     def present_frame(self) -> Frame:
         """A block ends with one, which spares a launch."""
-        frames = self._last_frames
+        frames = self._last_frames() if self._last_frames else None
         if frames is None or frames.on_device is None or frames.steps[-1] != self.step:
             frames = self.peek(with_frame=True)[1]
         return frames.part(len(frames.steps) - 1, len(frames.steps)).as_frames()[0]
@@ -141,24 +148,21 @@ class LiveSystem:
 
     def peek(self, with_frame: bool) -> tuple[Scalars, FrameBatch]:
         """The present step's row and frame."""
-        return self._unpacked(self.stepper.peek(with_frame), True)
+        output = self.stepper.peek(with_frame)
+        self._present = output.totals
+        return self._scalars_of(output), _frames_of(output, self.setup)
 
-    def _unpacked(self, output: BurstOutput, is_present: bool) -> tuple[Scalars, FrameBatch]:
-        if is_present:
-            self._present = output.observables
-        agenda, setup = output.agenda, self.setup
-        steps = agenda.offsets + output.first
-        times, rows, frames = setup.clock.at(steps), agenda.rows, agenda.frames
-        totals = output.totals.take(frames, 0)
-        return (
-            Scalars(steps[rows], times[rows], {name: v[rows] for name, v in output.observables.items()}),
-            FrameBatch(steps[frames], times[frames], totals, setup.particles, output.frames),
-        )
+    def _scalars_of(self, output: BurstOutput) -> Scalars:
+        """They share nothing with the totals, since a script may work on them in place."""
+        agenda = output.agenda
+        steps, columns = agenda.row_offsets + output.first, output.totals.T.take(agenda.rows, 1)
+        return Scalars(steps, self.setup.clock.at(steps), self.stepper.layout.observables(columns.T))
 
     def observables(self) -> dict[str, float]:
         if self._present is None:
-            self.peek(with_frame=False)
-        return {name: float(column[-1]) for name, column in (self._present or {}).items()}
+            self._present = self.stepper.peek(with_frame=False).totals
+        found = self.stepper.layout.observables(self._present[-1:])
+        return {name: float(column[0]) for name, column in found.items()}
 
     def write_into(self, configuration: Configuration) -> None:
         self.setup.write(self.checkpoint.download(), configuration)
@@ -239,3 +243,9 @@ class LiveSystem:
         stepper = Stepper(self.device, system, plan, state, self._batches)
         self._use(replace(new, system=system, thermal_at=thermal_at), stepper)
         return [("velocities", temperature)] * (temperature is not None)
+
+
+def _frames_of(output: BurstOutput, setup: Setup) -> FrameBatch:
+    frames = output.agenda.frames
+    steps, totals = output.agenda.offsets[frames] + output.first, output.totals.take(frames, 0)
+    return FrameBatch(steps, setup.clock.at(steps), totals, setup.particles, output.frames)

@@ -153,14 +153,11 @@ _Unread = tuple[Callable[[NDArray[np.float64]], Mapping[str, NDArray[np.float64]
 _MOST_UNREAD = 32  # bursts
 
 
-@dataclass(frozen=True)
-class _Names:
+class _Names(tuple[str, ...]):
     """Those of the columns of rows that are observables already."""
 
-    names: tuple[str, ...]
-
     def __call__(self, rows: NDArray[np.float64]) -> Mapping[str, NDArray[np.float64]]:
-        return dict(zip(self.names, rows.T, strict=True))
+        return dict(zip(self, rows.T, strict=True))
 
 
 class RunningMoments:
@@ -199,7 +196,7 @@ class RunningMoments:
     def adding(self, scalars: Scalars) -> "RunningMoments":
         """The few rows of a short block wait for those of some more."""
         rows = np.array(list(scalars.values.values()), np.float64).T
-        later = self.adding_later((_Names(tuple(scalars.values)), rows))
+        later = self.adding_later((_Names(scalars.values), rows))
         if len(later._held[1]) >= _MOST_UNREAD:
             later.read_rows()
         return later

@@ -22,6 +22,7 @@ from femtolab.plugins.md.model.schedules import Schedule
 from femtolab.plugins.md.run import opening
 from femtolab.plugins.md.run.blocks import Block, BlockRunner
 from femtolab.plugins.md.run.changes import PendingChanges
+from femtolab.plugins.md.run.live_system import LazyFrames
 from femtolab.plugins.md.run.protocol import Protocol, with_temperature
 from femtolab.plugins.md.run.reports import Burst, Scalars, Status, Summary, Timeblock
 from femtolab.plugins.md.run.settings import Run, RunSettings, Save, Stage
@@ -152,20 +153,20 @@ class Simulation:
             if runner.block is Block.ENDING:
                 runner.end_block(self._duties())
             while not runner.is_finished:
-                if runner.block is Block.AWAITED:
+                if begins_block := runner.block is Block.AWAITED:
                     changes.apply()
                     runner.begin_block()
                 joins = across_blocks() if callable(across_blocks) else across_blocks
                 scalars, frames = runner.advance(seconds, self.burst_steps, joins and not self._scripts())
                 if ends_block := runner.block is Block.ENDING:
-                    was_edited = changes.configuration.is_edited
+                    was_edited = not begins_block and changes.configuration.is_edited
                     runner.end_block(self._duties())
                     if was_edited:
                         raise InputError(
                             "The configuration was changed in mid-block, and that change is dropped. "
                             "Change it between blocks."
                         )
-                yield Burst(runner.progress(), scalars, ends_block, frames.as_frames)
+                yield Burst(runner.progress(), scalars, ends_block, partial(_as_frames, frames))
         except (SimulationError, KeyboardInterrupt):
             runner.go_back_to_block_start()
             raise
@@ -177,11 +178,11 @@ class Simulation:
 
     def _scripts(self) -> list[Callable[[], None]]:
         """What the actions do in Python after each block."""
-        hooks, idle = (
-            (action.after_block for action in self._live.protocol.actions),
-            RuntimeAction.after_block,
-        )
-        return [partial(hook, self) for hook in hooks if getattr(hook, "__func__", None) is not idle]
+        return [
+            partial(action.after_block, self)
+            for action in self._live.protocol.actions
+            if getattr(action.after_block, "__func__", None) is not RuntimeAction.after_block
+        ]
 
     def run_timeblocks(self) -> Iterator[Timeblock]:
         """Run to the end, block by block. Leave the loop and call it again to go on.
@@ -371,6 +372,10 @@ class Simulation:
         tuning = autotune(self.workload(), self.device, seconds)
         self._changes.plan, self._changes.winner = None, tuning.best
         return tuning
+
+
+def _as_frames(frames: LazyFrames) -> list[Frame]:
+    return frames().as_frames()
 
 
 def protocol_of(

@@ -147,7 +147,7 @@ def test_an_interrupt_at_the_very_end_of_a_block_goes_back_to_its_start(device, 
     while simulation.step < 63:
         simulation.burst_steps = 63 - simulation.step
         next(simulation.run_bursts())
-    monkeypatch.setattr(LiveSystem, "_unpacked", interrupt)
+    monkeypatch.setattr(LiveSystem, "_scalars_of", interrupt)
     with pytest.raises(KeyboardInterrupt):
         simulation.run()
     simulation.burst_steps = None
