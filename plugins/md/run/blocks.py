@@ -111,7 +111,7 @@ class BlockRunner:
     def take(self, scalars: Scalars, frames: Sequence[FrameBatch]) -> Scalars:
         """Keep a burst's rows and frames. Gives the rows that are new to the script."""
         if self.file:
-            self.file.record(scalars, *frames)
+            self.file.record(_copied(scalars), *frames)
         if self._first_row:
             scalars, self._first_row = Scalars.join([*self._first_row, scalars]), []
         self.moments = self.moments.adding(scalars)
@@ -248,3 +248,9 @@ class BlockRunner:
             self._save_changes()
             self.go_back_to_block_start()  # the file drops the unfinished block, so the run must too
             self.file.close()
+
+
+def _copied(scalars: Scalars) -> Scalars:
+    """For the file, which is written later. By then a script may have worked on its arrays in place."""
+    values = {name: column.copy() for name, column in scalars.values.items()}
+    return Scalars(scalars.steps.copy(), scalars.times.copy(), values)

@@ -107,3 +107,14 @@ def test_a_blow_up_among_joined_blocks_keeps_those_before_it(device, tmp_path):
     assert errors[0] == errors[1] and runs[0].finished_blocks == runs[1].finished_blocks > 1
     assert same_bits(runs[0].configuration, runs[1].configuration)
     assert_same_contents(tmp_path / "0.h5", tmp_path / "1.h5")
+
+
+def test_work_in_place_on_a_blocks_rows_changes_no_file_and_no_result(device, tmp_path):
+    plain, scaled = (simulate(device, output=tmp_path / f"{k}.h5") for k in range(2))
+    plain.run()
+    for block in scaled.run_timeblocks():
+        for column in (block.scalars.steps, block.scalars.times, *block.scalars.values.values()):
+            column *= 2
+    assert_same_contents(tmp_path / "0.h5", tmp_path / "1.h5")
+    assert scaled.status().observables == plain.status().observables
+    assert scaled.summary().means == pytest.approx(plain.summary().means, rel=1e-12)
