@@ -81,6 +81,13 @@ class _Axis(pg.AxisItem):
         self.label.setScale(scale)
         self.label.setY(round(max((self.size().height() + scale * length) / 2, top + scale * length)))
 
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        """pyqtgraph gives large values six digits, so those of a narrow range would read alike."""
+        texts = super().tickStrings(values, scale, spacing)
+        if self.logMode or all(abs(value) < 1e4 * max(spacing, 1) for value in values):
+            return texts
+        return [f"{value * scale:.12g}" for value in values]
+
     def logTickValues(self, low: float, high: float, size: float, linear_ticks: list[Any]) -> list[Any]:
         """On a short logarithmic axis, pyqtgraph labels every digit of a decade, however they overlap."""
         levels = super().logTickValues(low, high, size, linear_ticks)
