@@ -30,8 +30,6 @@ from femtolab.plugins.spectra.scene import Scene
 from femtolab.plugins.spectra.settings import WINDOW_UNIT, Calculation, HitranQuery
 from femtolab.plugins.spectra.taken import listed
 
-_GASES_WITH_A_HINT = 32
-
 
 def _stacked(*widgets: QWidget) -> QWidget:
     holder = QWidget()
@@ -49,10 +47,8 @@ class SpectraPanel(SettingsPanel[Calculation]):
     def build_in_stages(self) -> Iterator[None]:
         yield
         self.fit_form, self.query_form = SettingsForm(FitSettings()), SettingsForm(HitranQuery())
-        self.form.set_placeholders(
-            {"window.step": "automatic", "vibrational_temperature": "in equilibrium"}
-            | {f"gases.{index}.molecule": "the list's" for index in range(_GASES_WITH_A_HINT)}
-        )
+        self.form.changed.connect(self._say_what_empty_means)
+        self._say_what_empty_means(self.form.last_valid)
         self.fit_form.set_placeholders(
             dict.fromkeys(("column", "axis_column", "value_unit"), "automatic")
             | {"start": "its start", "stop": "its end"}
@@ -107,6 +103,18 @@ class SpectraPanel(SettingsPanel[Calculation]):
         """A thin gas cannot tell the scale from the mole fraction. The user may tick that again."""
         if self._scale_editor.value():
             self.fit_form.set_value(self.fit_form.last_valid.replace(scale=True, mole_fraction=False))
+
+    def _say_what_empty_means(self, calculation: Calculation) -> None:
+        """A gas's own vibrational temperatures are folded away, and count all the same."""
+        gases = calculation.gases
+        own = [
+            n for n, gas in enumerate(gases, 1) if gas.vibrational_temperature or gas.asymmetric_temperature
+        ]
+        vibration = "set per gas" if own[1:] else f"set in gas {own[0]}" if own else "in equilibrium"
+        self.form.set_placeholders(
+            {"window.step": "automatic", "vibrational_temperature": vibration}
+            | {f"gases.{index}.molecule": "the list's" for index in range(len(gases) + 1)}
+        )
 
     def _follow_units(self, calculation: Calculation) -> None:
         self._windows = [self._windows[1], calculation.window]
