@@ -1,6 +1,7 @@
 """Spectrometers' own formats, as tables: JCAMP-DX, Bruker's OPUS and Galactic's SPC."""
 
 import io
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -14,17 +15,21 @@ from femtolab.plugins.spectra.jcamp_rows import MOST_POINTS, expanded
 from femtolab.plugins.spectra.table import MAX_BYTES
 
 _DECADIC = "Absorbance (log10)"  # in all three formats
-_OPUS_AXES = {"WN": "Wavenumber (cm-1)", "MI": "Wavelength (um)"}
+_OPUS_AXES = {"WN": "Wavenumber (cm-1)", "LGW": "Wavenumber (cm-1)", "MI": "Wavelength (um)"}
 _OPUS_BLOCKS = {"a": _DECADIC, "t": "Transmittance", "sm": "Sample", "rf": "Reference", "e": "Emission"}
 _SPC_AXES = {
     "XWAVEN": "Wavenumber (cm-1)",
     "XUMETR": "Wavelength (um)",
     "XNMETR": "Wavelength (nm)",
+    "XGHERTZ": "Frequency (GHz)",
+    "XMHERTZ": "Frequency (MHz)",
+    "XKHERTZ": "Frequency (kHz)",
+    "XHERTZ": "Frequency (Hz)",
     "XARB": "",
 }
 _SPC_VALUES = {"YABSRB": _DECADIC, "YTRANS": "Transmittance", "YEMISN": "Emission"}
 _SPC_SECONDS = {"XSECS": 1.0, "XMINUTS": 60.0, "XHOURS": 3600.0, "XMSEC": 1e-3, "XUSEC": 1e-6, "XNSEC": 1e-9}
-_SPC_LOG = slice(248, 252)  # where the header says that the log starts
+_SPC_LABELS = slice(218, 248)  # of the axes, in the header, each ended by a zero
 _JCAMP_AXES = {"1/CM": "Wavenumber (cm-1)", "MICROMETERS": "Wavelength (um)", "NANOMETERS": "Wavelength (nm)"}
 
 
@@ -45,7 +50,7 @@ class InstrumentTable:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is over {MAX_BYTES >> 20} MiB, too large for a measured spectrum.")
         if not (traces := read(path)):
-            raise InputError(f"{path.name} holds no spectrum over wavenumber or wavelength.")
+            raise InputError(f"{path.name} holds no spectrum over wavenumber, wavelength or frequency.")
         self.name = self.place = path.name
         self._traces = [trace for trace in traces if trace.axis == traces[0].axis]
         self.titles: list[str] = []
@@ -124,6 +129,7 @@ def _opus(path: Path) -> list[Trace]:
     for key, label, unit, x, y, parameters in blocks:
         if unit in _OPUS_AXES:
             heading = _OPUS_BLOCKS.get(key.partition("_")[0], label)
+            x = np.exp(x) if unit == "LGW" else x
             rows, keys = np.atleast_2d(y), parameters.keys()
             rows = (
                 rows * parameters.csf if y.ndim > 1 and "csf" in keys else rows
@@ -136,25 +142,23 @@ def _opus(path: Path) -> list[Trace]:
 
 
 def _spc(path: Path) -> list[Trace]:
-    from spc_io.low_level import SpcRaw
-
     content = path.read_bytes()
     if content[1:2] in (b"L", b"M"):
         layout = "the big-endian layout" if content[1:2] == b"L" else "the layout from before 1996"
         raise InputError(
             f"{path.name} is an SPC file in {layout}. Save it again as SPC, or export it as text."
         )
-    if (log := int.from_bytes(content[_SPC_LOG], "little")) > 512:
-        # spc-io would refuse the spectrum for a log that is padded or cut short.
-        content = content[: _SPC_LOG.start] + bytes(4) + content[_SPC_LOG.stop : log]
     with _library(path, "SPC"):
-        raw = SpcRaw.from_bytes_io(io.BytesIO(content))
+        raw = _parsed_spc(content)
         header = raw.main_header
-        if not header.ftflgs.TMULTI:
-            raw.subs[0].header.subexp = header.fexp  # the format has it there, and spc-io looks only here
         axis, values, order = str(header.fxtype), str(header.fytype), str(header.fztype)
         shared = np.ctypeslib.as_array(raw._xarray) if raw._xarray is not None else None
-        parts = [(sub.xarray if shared is None else shared, sub.yarray, sub.z) for sub in raw.subs]
+        parts = [(sub.xarray if shared is None else shared, sub.yarray) for sub in raw.subs]
+        # Some writers flag the subfiles as evenly spaced, and give each its own time all the same.
+        own = [sub.header.subfirst for sub in raw.subs]
+        times = own if len(own) > 1 and (np.diff(own) > 0).all() else [sub.z for sub in raw.subs]
+    labels = content[_SPC_LABELS].decode("latin-1").split("\0") if header.ftflgs.TALABS else []
+    x_label, y_label, *_ = *labels, "", ""
     if axis == "XRAMANS":
         raise InputError(
             f"{path.name} holds a Raman spectrum, and only absorption and emission are computed."
@@ -163,11 +167,32 @@ def _spc(path: Path) -> list[Trace]:
         return []
     return [
         Trace(
-            _SPC_AXES[axis],
-            _SPC_VALUES.get(values, "Signal"),
+            _SPC_AXES[axis] or x_label,
+            _SPC_VALUES.get(values, y_label or "Signal"),
             np.linspace(header.ffirst, header.flast, len(y)) if x is None else x,
             y,
             z * _SPC_SECONDS[order] if z is not None and order in _SPC_SECONDS else None,
         )
-        for x, y, z in parts
+        for (x, y), z in zip(parts, times, strict=True)
     ]
+
+
+def _parsed_spc(content: bytes) -> Any:
+    """spc-io is shown a header without what would make it refuse a sound spectrum."""
+    from spc_io.low_level import SpcRaw
+    from spc_io.low_level.headers.spchdr import SpcHdr
+
+    logging.getLogger("spc_io").setLevel(logging.ERROR)  # it would warn of the bytes that are left unread
+    header = SpcHdr.from_buffer_copy(content)
+    flags, start = header.ftflgs, len(bytes(header))
+    body = content[start : header.flogoff if header.flogoff > start else None]
+    header.flogoff = 0  # a log may be padded or cut short
+    if flags.TXYXYS:
+        header.fnpts = 0  # here the place of a directory, which may lie behind the log
+    if flags.TRANDM:
+        flags.TRANDM, flags.TORDRD = 0, 1  # either way each subfile has its own time
+    header.fnsub = header.fnsub or 1
+    raw = SpcRaw.from_bytes_io(io.BytesIO(bytes(header) + body))
+    if not flags.TMULTI:
+        raw.subs[0].header.subexp = header.fexp  # the format has it there, and spc-io looks only here
+    return raw

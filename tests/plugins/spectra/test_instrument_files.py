@@ -44,6 +44,40 @@ def test_spc_is_read_whatever_its_log_and_other_kinds_are_named(tmp_path):
             read_measurement(path)
 
 
+@pytest.mark.parametrize("has_own_positions", [False, True])
+def test_a_series_that_spc_io_wrote_keeps_its_points_and_times(has_own_positions, tmp_path, caplog):
+    from spc_io.high_level import SPC
+
+    series, times = SPC(xarray=None if has_own_positions else X), [5.0, 6.0, 9.0]
+    for time in times:
+        series.add_subfile(xarray=X + time if has_own_positions else None, yarray=time * Y, z=time, w=0.0)
+    content = series.to_spc_raw().to_bytes()
+    (tmp_path / "a.spc").write_bytes(content[:28] + bytes([1, 2, 4]) + content[31:])  # it writes no units
+    for column, time in enumerate(times, start=2):
+        read = read_measurement(tmp_path / "a.spc", column=column)
+        expected = [X + time * has_own_positions, time * Y]
+        np.testing.assert_allclose([read.wavenumber[::-1], read.values[::-1]], expected, rtol=1e-7)
+        assert read.time == time
+    assert not caplog.records
+
+
+def test_rarer_headers_of_spc_and_opus(tmp_path):
+    unordered, bare = spc_bytes(X, [Y, Y], minutes=[3, 1]), spc_bytes(X, [Y], axis=0, values=0)
+    labels = b"Wavenumber\0Transmittance".ljust(30, b"\0")
+    for name, content, column, time in [
+        ("unordered.spc", b"\x0c" + unordered[1:], 3, 60),
+        ("uncounted.spc", spc_bytes(X, [Y])[:24] + bytes(4) + spc_bytes(X, [Y])[28:], None, None),
+        ("labelled.spc", b"\x20" + bare[1:218] + labels + bare[248:], None, None),
+        ("logarithmic.0", opus_bytes(np.log(X), {4: Y}).replace(b"WN\0", b"LGW"), None, None),
+    ]:
+        (tmp_path / name).write_bytes(content)
+        read, x = read_measurement(tmp_path / name, column=column), X
+        if name == "logarithmic.0":
+            x = np.geomspace(X[0], X[-1], len(X))
+        np.testing.assert_allclose([read.wavenumber[::-1], read.values[::-1]], [x, Y], rtol=1e-7)
+        assert read.time == time
+
+
 def test_an_archive_is_not_taken_for_spc(tmp_path):
     np.savez(tmp_path / "a.npz", X)
     assert kind_of(tmp_path / "a.npz") is None
