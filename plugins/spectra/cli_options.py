@@ -14,7 +14,7 @@ from femtolab.errors import InputError
 if TYPE_CHECKING:
     from femtolab.plugins.spectra.settings import Calculation
 
-AXIS_HELP = "cm-1, nm, um or angstrom; in air, nm-air and so on."
+AXIS_HELP = "cm-1, nm, um, angstrom, or Hz to THz; in air, nm-air and so on."
 _MOST_IN_A_RANGE = 100_000
 
 

@@ -10,7 +10,9 @@ from femtolab.plugins.spectra.instrument_files import InstrumentTable, reader_fo
 from femtolab.plugins.spectra.measurement_settings import FitSettings
 from femtolab.plugins.spectra.quantities import (
     AXIS_LABELS,
+    HERTZ,
     UNITS,
+    AxisUnit,
     Quantity,
     label_of,
 )
@@ -72,7 +74,7 @@ def stated_kind(table: AnyTable, heading: str) -> headings.Kind | None:
 
 def axis_of(table: AnyTable, settings: FitSettings) -> int:
     if settings.axis_column is None:
-        return axis_among(tuple(table.headings))
+        return axis_among(tuple(table.headings), settings.unit)
     return _named_column(table, dict(enumerate(table.headings)), settings.axis_column, "axis_column")
 
 
@@ -93,7 +95,12 @@ def _named_column(table: AnyTable, names: Mapping[int, str], column: str, key: s
 
 
 @lru_cache(4)  # each spectrum of a series asks
-def axis_among(names: tuple[str, ...]) -> int:
+def axis_among(names: tuple[str, ...], unit: AxisUnit | None) -> int:
+    """Beside another axis a frequency is often a detuning, so it counts only if `unit` asks for it."""
+    if frequencies := set(filter(headings.is_frequency, names)):
+        others = set(filter(headings.is_axis, names)) - frequencies
+        passed_over = others if unit in HERTZ or not (unit or others) else frequencies
+        names = tuple("" if name in passed_over else name for name in names)
     for test in (headings.is_only_axis, headings.has_axis_word):
         found = [index for index, name in enumerate(names) if test(name) and not headings.kind_of(name)]
         if found and (len(names) > 2 or found[0] == 0 or headings.has_axis_word(names[1])):

@@ -19,6 +19,7 @@ from femtolab.plugins.spectra.quantities import (
     UNITS,
     AxisUnit,
     from_wavenumber,
+    is_wavelength,
     label_of,
     unit_symbol,
 )
@@ -77,7 +78,7 @@ def write_spectrum(
         {**_CSV_HEADINGS},
         {str(q): u for q, u in UNITS.items()},
     )
-    if unit != "cm-1":
+    if is_wavelength(unit):
         headings["radiance_per_nm"], units["radiance_per_nm"] = PER_NM_LABEL, PER_NM_UNIT
     if suffix.lower() == ".csv":
         axes = axes_for(wavenumber, unit)
@@ -105,7 +106,8 @@ def axes_for(wavenumber: np.ndarray, unit: AxisUnit) -> dict[str, np.ndarray]:
 
 def axis_arrays(wavenumber: np.ndarray, unit: AxisUnit) -> dict[str, tuple[np.ndarray, str]]:
     """The same for HDF5."""
-    other = {} if unit == "cm-1" else {"wavelength": (from_wavenumber(wavenumber, unit), unit_symbol(unit))}
+    name = "wavelength" if is_wavelength(unit) else "frequency"
+    other = {} if unit == "cm-1" else {name: (from_wavenumber(wavenumber, unit), unit_symbol(unit))}
     return {"wavenumber": (wavenumber, "cm⁻¹")} | other
 
 

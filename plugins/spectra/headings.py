@@ -3,20 +3,30 @@
 import re
 from typing import Literal, cast
 
-from femtolab.plugins.spectra.quantities import AxisUnit, Quantity
+from femtolab.plugins.spectra.quantities import HERTZ, AxisUnit, Quantity
 from femtolab.plugins.spectra.value_units import ValueUnit, parse_unit
 
 #: An absorbance whose logarithm is not stated: decadic to FTIR users, and natural to laser users.
 Kind = Quantity | Literal["any_absorbance"]
 
-_AXIS_WORD = r"wave[-_ ]?(number|length)s?|(?<![a-z])lambda(?![a-z])|λ"
+#: By itself or with a unit, unlike that of a modulation or a comb.
+_FREQUENCY = r"^\W*((laser|optical|absolute)[ _])?freq(uency)?(?=[\W_]*($|[,;\t]|in |[kmgt]?hz|cm|1 */ *cm))"
+_AXIS_WORD = rf"wave[-_ ]?(number|length)s?|(?<![a-z])lambda(?![a-z])|λ|{_FREQUENCY}"
 _AXIS_UNITS = {
     "cm-1": r"(?<![a-z])cm *\^?[({]?-|1 */ *cm",
     "nm": r"(?<![a-z\d])(?<!\d )nm(?![a-z])|nanomet\w*",  # "Laser 1550 nm" says nothing of the axis
     "um": r"(?<![a-z\d])(?<!\d )[uμ�]m(?![a-z])|micromet\w*|microns?",
     "angstrom": r"[aå�]ngstr\w*|(?<!\w)(?<!\d )å(?!\w)|[(\[](a|aa|ang|�)[)\]]|(?<=length)[ _/]+(a|aa|å)$",
 }
-_AXIS = re.compile("|".join([_AXIS_WORD, *_AXIS_UNITS.values()]))
+_FREQUENCY_UNITS = {
+    unit: rf"(?<![a-z\d])(?<!\d )({unit.lower()}|{prefix}hertz)(?![a-z])"
+    for unit, prefix in zip(HERTZ, ("tera", "giga", "mega", "kilo", ""), strict=True)
+}
+_AXIS = re.compile("|".join([_AXIS_WORD, *_AXIS_UNITS.values(), *_FREQUENCY_UNITS.values()]))
+#: As in "Frequency offset", "Δν", "f - f0" and "Frequency - 193.4 THz".
+_RELATIVE = re.compile(
+    r"detun|offset|shift|(?<![a-z])rel(ative|\b|_)|delta|[δ∆]|[-–] ?(\d|(f|ν|v|nu)_?[0₀c])"
+)
 _AIR = re.compile(r"(?<![a-z])air(?![a-z])|(length|lambda)air|airwave")
 _AIR_IN_TITLE = re.compile(r"wavelengths? (\S+ ){0,3}in (standard )?air|air wavelength|wavelengths?\W+air\b")
 #: The medium may be that of the wavelengths, or that of the sample.
@@ -72,10 +82,24 @@ def axis_unit(heading: str) -> AxisUnit | None:
     places = {unit: found.start() for unit, words in _AXIS_UNITS.items() if (found := re.search(words, text))}
     if "cm-1" not in places and _PER_WAVELENGTH.search(text):
         return None
+    for unit, words in () if places else _FREQUENCY_UNITS.items():
+        if re.search(words, text):
+            return unit
     has_other_unit = re.search(r"[(\[](?!(in )?vac)|m *\^?-1|/ *m", text)
     if not places and re.search(r"wave[-_ ]?number", text) and not has_other_unit:
         return "cm-1"
     return cast(AxisUnit | None, min(places, key=places.__getitem__, default=None))
+
+
+def is_frequency(heading: str) -> bool:
+    """Whether it heads frequencies, unless it says that they are in cm⁻¹."""
+    unit = axis_unit(heading)
+    return is_axis(heading) and (unit in HERTZ if unit else bool(re.search(_FREQUENCY, heading.lower())))
+
+
+def is_relative(heading: str) -> bool:
+    """Whether frequencies under it count from some centre."""
+    return bool(_RELATIVE.search(heading.lower()))
 
 
 def is_in_air(heading: str, titles: list[str]) -> bool | None:

@@ -27,12 +27,14 @@ from femtolab.plugins.spectra.instrument_settings import MeasuredSlit
 from femtolab.plugins.spectra.measurement_settings import FitSettings
 from femtolab.plugins.spectra.quantities import (
     AXIS_LABELS,
+    HERTZ,
     LAST_IN_AIR,
     UNITS,
     AxisUnit,
     Quantity,
     axis_unit_given,
     from_wavenumber,
+    is_wavelength,
     label_of,
     name_of,
     quantity_spelled,
@@ -48,6 +50,8 @@ _USUAL_UNITS = {
     "cross_section": ("cm2/molecule", "m2/molecule", "1e-20 cm2/molecule"),
     "radiance": ("W/cm2/sr/cm-1", "mW/m2/sr/cm-1", "W/cm2/sr/nm", "mW/cm2/sr/nm", "W/m2/sr/um", "arbitrary"),
 }
+#: In Hz. An axis from zero that goes further is that of a time-domain spectrometer, and not a laser's scan.
+_WIDEST_SCAN = 3e11
 _ARBITRARY = re.compile(r"arb.*|counts?( ?/ ?s)?|cps|a\.? ?u\.?", re.IGNORECASE)
 
 
@@ -112,7 +116,7 @@ def read_measurement(
     Args:
         path: The file.
         quantity: What the values are, such as "transmittance" or "absorbance", which is -ln T.
-        unit: The unit of the positions, such as "cm-1" or "nm".
+        unit: The unit of the positions, such as "cm-1", "nm" or "GHz".
         column: The values' heading, or their column's number from 1.
         value_unit: The unit of the values, such as "%", "1/m" or "arbitrary".
         axis_column: The positions' heading, or their column's number from 1.
@@ -154,12 +158,12 @@ def read_slit(slit: MeasuredSlit) -> tuple[np.ndarray, np.ndarray, AxisUnit]:
     table = open_table(slit.file.expanduser())
     if len(table.headings) != 2:
         raise InputError(f"{table.place}: a slit function has two columns, not {len(table.headings)}.")
-    axis = axis_among(tuple(table.headings))
+    axis = axis_among(tuple(table.headings), slit.unit)
     x, y = table.numbers((axis, 1 - axis))
     unit = _axis_unit(table, table.headings[axis], slit.unit, "slit.unit") or _ask_axis(
         table, axis, "slit.unit"
     )
-    if unit != "cm-1" and x.min() <= 0:
+    if is_wavelength(unit) and x.min() <= 0:
         raise InputError(
             f"{table.name} holds distances from a line. Give them in cm-1, or add the line's wavelength."
         )
@@ -195,9 +199,11 @@ def measurement_in(
         warnings = (f"{table.name} is headed '{heading}', and is read as {label_of(quantity)}, as asked.",)
 
     found = _axis_unit(table, table.headings[axis], unit)
-    axis_unit = found or _unit_among(lines, x) or _ask_axis(table, axis, "unit")
+    axis_unit = found or _unit_among(lines, x, table.headings[axis]) or _ask_axis(table, axis, "unit")
+    if axis_unit in HERTZ or "detun" in table.headings[axis].lower():
+        _refuse_detuning(table.name, table.headings[axis], x, axis_unit)
     if axis_unit != unit:
-        medium = " in vacuum" * (axis_unit != "cm-1" and not axis_unit.endswith("-air"))
+        medium = " in vacuum" * (is_wavelength(axis_unit) and not axis_unit.endswith("-air"))
         taken["axis"] = AXIS_LABELS[axis_unit] + medium + ("" if found else ", where the lines are")
     wavenumber = _wavenumbers(table, x, axis_unit)
 
@@ -208,8 +214,8 @@ def measurement_in(
             raise
         scale, is_arbitrary = None, True
     if is_arbitrary:  # a detector's signal is per step along its own axis
-        taken["value_unit"] = f"arbitrary, per {'wavenumber' if axis_unit == 'cm-1' else 'wavelength'}"
-        y = y if axis_unit == "cm-1" else y * (wavenumber.mean() / wavenumber) ** 2
+        taken["value_unit"] = f"arbitrary, per {'wavelength' if is_wavelength(axis_unit) else 'wavenumber'}"
+        y = y * (wavenumber.mean() / wavenumber) ** 2 if is_wavelength(axis_unit) else y
     if scale and not scale.suits(meant):
         raise InputError(f"'{scale.text}' is no unit of the {name_of(meant)}.")
     if scale:
@@ -270,24 +276,41 @@ def _axis_unit(table: AnyTable, heading: str, given: AxisUnit | None, key: str =
     return in_air if is_in_air else unit
 
 
-def _unit_among(lines: Sequence[np.ndarray], x: np.ndarray) -> AxisUnit | None:
+def _unit_among(lines: Sequence[np.ndarray], x: np.ndarray, heading: str) -> AxisUnit | None:
     units: tuple[AxisUnit, ...] = ("cm-1", "nm", "um", "angstrom")
+    if headings.is_frequency(heading):
+        units = ("cm-1", *HERTZ)
     ends = {unit: np.sort(to_wavenumber((x.min(), x.max()), unit)) for unit in units}
     suited = [unit for unit in units if any(np.ptp(each.searchsorted(ends[unit])) for each in lines)]
     return "cm-1" if suited == ["cm-1"] else None  # a wavelength could be in air or in vacuum
 
 
 def _ask_axis(table: AnyTable, axis: int, key: str) -> AxisUnit:
-    is_wavelength = "length" in table.headings[axis].lower()
-    choices: dict[str, str] = {
-        unit: label for unit, label in AXIS_LABELS.items() if not (is_wavelength and unit == "cm-1")
-    }
-    what = "wavelengths" if is_wavelength else "positions"
+    heading, what, units = table.headings[axis], "positions", list(AXIS_LABELS)
+    if "length" in heading.lower():
+        what, units = "wavelengths", list(filter(is_wavelength, units))
+    elif headings.is_frequency(heading):
+        what, units = "frequencies", [*HERTZ, "cm-1"]
+    choices: dict[str, str] = {unit: AXIS_LABELS[unit] for unit in units}
     raise OpenQuestion(f"{table.name} gives no known unit for its {what}.", key, choices)
 
 
+def _refuse_detuning(name: str, heading: str, x: np.ndarray, unit: AxisUnit) -> None:
+    low, high = x.min(), x.max()
+    if headings.is_relative(heading):
+        sign = f"is headed '{heading}'"
+    elif low < 0 or (low < high / 50 and high * HERTZ[unit] < _WIDEST_SCAN):
+        sign = f"runs from {low:g} to {high:g} {unit}"
+    else:
+        return
+    raise InputError(
+        f"{name} {sign}, so its positions are a detuning from an unknown centre. "
+        f"Add the centre to each, and head them '{AXIS_LABELS[unit]}'."
+    )
+
+
 def _wavenumbers(table: AnyTable, x: np.ndarray, unit: AxisUnit) -> np.ndarray:
-    if unit != "cm-1" and x.min() <= 0:
+    if is_wavelength(unit) and x.min() <= 0:
         raise InputError(f"{table.name} has the wavelength {x.min():g}, and wavelengths must be positive.")
     wavenumber = to_wavenumber(x, unit)
     if unit.endswith("-air") and wavenumber.max() > LAST_IN_AIR:

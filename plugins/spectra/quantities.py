@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from femtolab.errors import InputError, suggestion
+from femtolab.plugins.spectra.constants import LIGHT_SPEED
 
 Quantity = Literal[
     "absorbance",
@@ -17,7 +18,9 @@ Quantity = Literal[
     "emissivity",
     "radiance",
 ]
-AxisUnit = Literal["cm-1", "nm", "um", "angstrom", "nm-air", "um-air", "angstrom-air"]
+AxisUnit = Literal[
+    "cm-1", "nm", "um", "angstrom", "nm-air", "um-air", "angstrom-air", "THz", "GHz", "MHz", "kHz", "Hz"
+]
 UNITS: dict[Quantity, str] = {
     "absorbance": "",
     "decadic_absorbance": "",
@@ -29,6 +32,7 @@ UNITS: dict[Quantity, str] = {
 }
 PER_NM_UNIT = "W/(cm² sr nm)"
 PER_NM_LABEL = f"Radiance ({PER_NM_UNIT})"
+HERTZ: dict[AxisUnit, float] = {"THz": 1e12, "GHz": 1e9, "MHz": 1e6, "kHz": 1e3, "Hz": 1.0}
 AXIS_LABELS: dict[AxisUnit, str] = {
     "cm-1": "Wavenumber (cm⁻¹)",
     "nm": "Wavelength (nm)",
@@ -37,6 +41,7 @@ AXIS_LABELS: dict[AxisUnit, str] = {
     "nm-air": "Wavelength in air (nm)",
     "um-air": "Wavelength in air (µm)",
     "angstrom-air": "Wavelength in air (Å)",
+    **{unit: f"Frequency ({unit})" for unit in HERTZ},
 }
 _PER_CENTIMETRE = {"nm": 1e7, "um": 1e4, "angstrom": 1e8}
 _DEFINITIONS = {"absorbance": "-ln T", "decadic_absorbance": "-log10 T"}
@@ -64,6 +69,11 @@ def unit_symbol(unit: AxisUnit) -> str:
     return AXIS_LABELS[unit].partition("(")[2].rstrip(")") + " in air" * unit.endswith("-air")
 
 
+def is_wavelength(unit: AxisUnit) -> bool:
+    """Any other axis is in proportion to the wavenumber."""
+    return unit != "cm-1" and unit not in HERTZ
+
+
 def per_nm(wavenumber: np.ndarray, radiance: np.ndarray) -> np.ndarray:
     """From per cm⁻¹. The nanometres are those in vacuum."""
     return radiance * (wavenumber**2 / _PER_CENTIMETRE["nm"])
@@ -72,6 +82,8 @@ def per_nm(wavenumber: np.ndarray, radiance: np.ndarray) -> np.ndarray:
 def from_wavenumber(wavenumber: ArrayLike, unit: AxisUnit) -> np.ndarray:
     if unit == "cm-1":
         return np.asarray(wavenumber)
+    if unit in HERTZ:
+        return np.multiply(wavenumber, LIGHT_SPEED / HERTZ[unit])
     name = unit.removesuffix("-air")
     wavelength = in_vacuum = 1 / np.maximum(wavenumber, 1e-9)
     for _ in range(3 * (name != unit)):  # each round gains four digits
@@ -82,6 +94,8 @@ def from_wavenumber(wavenumber: ArrayLike, unit: AxisUnit) -> np.ndarray:
 def to_wavenumber(position: ArrayLike, unit: AxisUnit) -> np.ndarray:
     if unit == "cm-1":
         return np.asarray(position)
+    if unit in HERTZ:
+        return np.divide(position, LIGHT_SPEED / HERTZ[unit])
     waves = _PER_CENTIMETRE[unit.removesuffix("-air")] / np.maximum(position, 1e-9)
     return waves / _index_of_air(waves) if unit.endswith("-air") else waves
 
@@ -98,11 +112,12 @@ def quantity_spelled(text: Any) -> Any:
 
 
 def axis_unit_spelled(text: Any) -> Any:
-    """From "µm", "Å", "1/cm", "nm in air" and the like."""
+    """From "µm", "Å", "1/cm", "ghz", "nm in air" and the like."""
     if not isinstance(text, str):
         return text
     name, in_air = re.subn(r"[-_ (]*(in )?air[-_ )]*", "", text.strip().lower())
     name = re.sub(r"^(å|å|a|[aå]ngstr[oö]ms?)$", "angstrom", re.sub("[µμ]", "u", name))
+    name = next((unit for unit in HERTZ if unit.lower() == name), name)
     return re.sub(r"^(1/cm|cm\^-1|cm⁻¹)$", "cm-1", name) + "-air" * in_air
 
 

@@ -15,7 +15,13 @@ from femtolab.errors import InputError
 from femtolab.plugins.spectra.gas_settings import Absorber, Fraction, Gas, Given, temperature_of_vibration
 from femtolab.plugins.spectra.instrument_settings import MeasuredSlit, Slit, Source
 from femtolab.plugins.spectra.lines.built_in import is_built_in
-from femtolab.plugins.spectra.quantities import LAST_IN_AIR, AxisUnit, axis_unit_spelled, to_wavenumber
+from femtolab.plugins.spectra.quantities import (
+    LAST_IN_AIR,
+    AxisUnit,
+    axis_unit_spelled,
+    is_wavelength,
+    to_wavenumber,
+)
 from femtolab.settings import Settings, read_toml, setting, take_version, with_paths_moved
 
 MAX_POINTS = 20_000_000
@@ -92,8 +98,8 @@ class Layer(Settings):
 class Window(Given):
     """The range to compute, and the distance between its points, which are evenly spaced in wavenumber."""
 
-    start: float = setting(2000.0, help="Its lower end", label="From", unit=WINDOW_UNIT, ge=0, le=1e9)
-    stop: float = setting(2300.0, help="Its upper end", label="To", unit=WINDOW_UNIT, gt=0, le=1e9)
+    start: float = setting(2000.0, help="Its lower end", label="From", unit=WINDOW_UNIT, ge=0, le=1e18)
+    stop: float = setting(2300.0, help="Its upper end", label="To", unit=WINDOW_UNIT, gt=0, le=1e18)
     step: float | None = setting(
         None,
         help=f"The most between two points. Empty means {USUAL_STEP} cm⁻¹, or less where the lines need it",
@@ -109,7 +115,7 @@ class Window(Given):
         """The lowest and the highest, in cm⁻¹ in vacuum."""
         if self.unit == "cm-1":
             return self.start, self.stop
-        low, high = to_wavenumber((self.stop, self.start), self.unit).tolist()
+        low, high = sorted(to_wavenumber((self.start, self.stop), self.unit).tolist())
         return low, high
 
     @property
@@ -117,7 +123,8 @@ class Window(Given):
         """The step in cm⁻¹. One in wavelength holds at the long end, and the points are closer elsewhere."""
         if self.step is None or self.unit == "cm-1":
             return self.step
-        return self.wavenumbers[0] * self.step / self.stop
+        low, high = self.wavenumbers
+        return (low if is_wavelength(self.unit) else high) * self.step / self.stop
 
     def points_at(self, step: float) -> int:
         """The number of points from one end to the other.

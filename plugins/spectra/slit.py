@@ -17,7 +17,13 @@ from femtolab.plugins.spectra.instrument_settings import (
     TriangularSlit,
 )
 from femtolab.plugins.spectra.measured import read_slit
-from femtolab.plugins.spectra.quantities import AXIS_LABELS, AxisUnit, from_wavenumber, to_wavenumber
+from femtolab.plugins.spectra.quantities import (
+    AXIS_LABELS,
+    AxisUnit,
+    from_wavenumber,
+    is_wavelength,
+    to_wavenumber,
+)
 from femtolab.plugins.spectra.questions import OpenQuestion
 from femtolab.plugins.spectra.settings import MAX_POINTS, Calculation, Window
 
@@ -28,7 +34,7 @@ _BINS_PER_WIDTH = {"gaussian": 100, "triangular": 400}
 
 
 def check_slit_unit(calculation: Calculation) -> None:
-    """Beside a window in wavelengths, a bare width could be meant either way."""
+    """Beside a window in another unit than cm⁻¹, a bare width could be meant either way."""
     slit, unit = calculation.slit, calculation.window.unit
     if unit != "cm-1" and isinstance(slit, GaussianSlit | TriangularSlit) and slit.unit is None:
         choices = {str(each): AXIS_LABELS[each] for each in (unit, "cm-1")}
@@ -61,8 +67,10 @@ class SlitFunction:
         else:
             is_relative = isinstance(slit, ResolvingPower)
             self.unit = getattr(slit, "unit", None) or "cm-1"
-            self.is_even = self.unit == "cm-1" and not is_relative
+            self.is_even = not (is_wavelength(self.unit) or is_relative)
             self._own_width = 1 / slit.power if isinstance(slit, ResolvingPower) else slit.width
+            if self.is_even:
+                self._own_width = float(to_wavenumber(self._own_width, self.unit))
             self._own_reach = self._own_width * (_GAUSSIAN_REACH if self._shape == "gaussian" else 1)
             self.width, self.reach = (self._own_width, self._own_reach) if self.is_even else self._in(window)
 

@@ -17,7 +17,14 @@ from femtolab.plugins.spectra.engine.layout import Grid
 from femtolab.plugins.spectra.engine.section import CrossSection
 from femtolab.plugins.spectra.instrument_settings import MeasuredSlit
 from femtolab.plugins.spectra.lines.line_list import LineList
-from femtolab.plugins.spectra.quantities import AXIS_LABELS, AxisUnit, Quantity, axis_unit_given, per_nm
+from femtolab.plugins.spectra.quantities import (
+    AXIS_LABELS,
+    AxisUnit,
+    Quantity,
+    axis_unit_given,
+    is_wavelength,
+    per_nm,
+)
 from femtolab.plugins.spectra.sampling import Sampling, good_step
 from femtolab.plugins.spectra.settings import Calculation, slabs_of
 from femtolab.plugins.spectra.taken import taken_in
@@ -240,7 +247,7 @@ class Spectrum:
         taken = taken_in(calculation, self.step) | taken_for(self.amounts)
         if slit and isinstance(calculation.slit, MeasuredSlit) and calculation.slit.unit != slit.unit:
             taken["slit_axis"] = AXIS_LABELS[slit.unit]
-        if slit and slit.file and slit.unit != "cm-1":
+        if slit and slit.file and is_wavelength(slit.unit):
             taken["slit_width"] = f"{slit.width:.3g} cm⁻¹, as at the wavelength where it was measured"
         return taken
 
@@ -263,7 +270,7 @@ class Spectrum:
 
         Args:
             path: The file to write. One of that name is replaced, unless it is one of `files`.
-            unit: Wavelengths in this unit, such as "nm", are written too. None means the window's.
+            unit: Positions in this unit, such as "nm" or "GHz", are written too. None means the window's.
         """
         with replacing(Path(path), inputs=self.files) as draft:
             self.write(draft, Path(path).suffix, unit)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from femtolab.plugins.spectra.gas_settings import Gas
 from femtolab.plugins.spectra.instrument_settings import Interferometer, MeasuredSlit, ResolvingPower, Slit
-from femtolab.plugins.spectra.quantities import unit_symbol
+from femtolab.plugins.spectra.quantities import is_wavelength, unit_symbol
 from femtolab.plugins.spectra.settings import Calculation, slabs_of
 
 #: Optional numbers of a gas, with their units.
@@ -31,7 +31,7 @@ def taken_in(calculation: Calculation, step: float) -> dict[str, str]:
         taken["window"] = f"{window.start:g} to {window.stop:g} {unit_symbol(window.unit)}"
     if window.step is None or window.unit != "cm-1":
         taken["step"] = f"{step:g} cm⁻¹"
-    if window.unit != "cm-1" and not window.unit.endswith("-air"):
+    if is_wavelength(window.unit) and not window.unit.endswith("-air"):
         taken["wavelengths"] = "in vacuum"
     if "accuracy" not in calculation.model_fields_set:
         taken["accuracy"] = calculation.accuracy

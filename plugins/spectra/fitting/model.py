@@ -12,6 +12,7 @@ from femtolab.plugins.spectra.fitting.result import Estimate
 from femtolab.plugins.spectra.lines.line_list import LineList
 from femtolab.plugins.spectra.measured import Measurement
 from femtolab.plugins.spectra.measurement_settings import FitSettings
+from femtolab.plugins.spectra.quantities import HERTZ, from_wavenumber, is_wavelength
 from femtolab.plugins.spectra.sampling import good_step
 from femtolab.plugins.spectra.settings import MAX_POINTS, USUAL_STEP, Calculation, Window
 from femtolab.plugins.spectra.slit import check_slit_unit
@@ -44,6 +45,8 @@ class Model:
         lists: Sequence[LineList],
     ) -> None:
         check_slit_unit(start)
+        if measurement.unit in HERTZ and not start.absorbers:
+            _refuse_detuning(measurement, lists)
         self._synthesizer, self.start, self.settings, self.measurement = (
             synthesizer,
             start,
@@ -56,7 +59,11 @@ class Model:
         )
         terms = _BASELINE_TERMS[settings.baseline]
         self.baseline_terms = np.vander(2 * (x - x[0]) / (x[-1] - x[0]) - 1, terms, increasing=True)
-        if measurement.quantity == "radiance" and measurement.unit != "cm-1" and not measurement.is_export:
+        if (
+            measurement.quantity == "radiance"
+            and is_wavelength(measurement.unit)
+            and not measurement.is_export
+        ):
             self.baseline_terms *= (x.mean() / x[:, None]) ** 2  # a dark signal is flat per wavelength
         self.names = [parameter.name for parameter in self.parameters]
         self.names += [name for name in ("shift", "scale") if name in of_data]
@@ -203,6 +210,18 @@ class Model:
                 factor, unit = (self._shift_unit, "cm⁻¹") if name == "shift" else (self.norm, "")
                 estimates[name] = Estimate(float(factor * entry), float(factor * deviation), unit)
         return estimates
+
+
+def _refuse_detuning(measurement: Measurement, lists: Sequence[LineList]) -> None:
+    """A scan of 5 to 35 GHz may be a microwave spectrum. Only the lines can tell that it is none."""
+    ends, unit = measurement.wavenumber[[0, -1]], measurement.unit
+    if (first := min(lines.wavenumber[0] for lines in lists)) > 2 * ends[1]:
+        low, high, line = from_wavenumber([*ends, first], unit)
+        raise InputError(
+            f"{measurement.name} runs from {low:g} to {high:g} {unit}, and the first line is at {line:g}. "
+            "If the positions are a detuning, add the frequency of its centre to each. "
+            "If not, check their unit (--unit) and the line list."
+        )
 
 
 def _coded(parameter: Parameter, value: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from femtolab.plugins.spectra.completeness import missing_share
 from femtolab.plugins.spectra.measured import Measurement
-from femtolab.plugins.spectra.quantities import AXIS_LABELS, title_of, to_wavenumber
+from femtolab.plugins.spectra.quantities import AXIS_LABELS, HERTZ, is_wavelength, title_of, to_wavenumber
 from femtolab.plugins.spectra.spectrum import Spectrum
 
 #: A residual this many times the noise is no accident, given points enough.
@@ -121,7 +121,7 @@ def likely_causes(
     even = np.linspace(x[0], x[-1], min(len(x), _POINTS_COMPARED))
     data, curve = np.interp(even, x, y), start.through_slit(measurement.quantity)
     model = np.interp(even, start.wavenumber, curve)
-    if measurement.unit != "cm-1":
+    if is_wavelength(measurement.unit):
         is_air = measurement.unit.endswith("-air")
         offset = (to_wavenumber(1e7 / even, "nm-air") - even) * (-1 if is_air else 1)
         is_better = _likeness(data, np.interp(even + offset, start.wavenumber, curve)) > _likeness(
@@ -131,6 +131,8 @@ def likely_causes(
         cause = f"The wavelengths are in {'vacuum' if is_air else 'air'}, and were read as "
         cause += f"{AXIS_LABELS[measurement.unit]}{' in vacuum' * (not is_air)} (--unit {other})."
         (found if is_better else possible).append(cause)
+    elif measurement.unit in HERTZ:
+        possible.append("The frequencies are a detuning, and were read as absolute.")
 
     ratio = 1.0 if found else _feature_width(data) / _feature_width(model)  # other faults change it too
     slit = "the slit's width is wrong" if calculation.slit else "no slit is given (--slit)"

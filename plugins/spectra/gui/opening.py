@@ -95,6 +95,7 @@ class Opening(QObject):
 
     def _open_measured(self, path: Path) -> None:
         self._panel.show_fit_form()
+        self._panel.name_axis(None)
         self._framed, unanswered = (), dict.fromkeys((*READING_KEYS, "start", "stop"))
         self._panel.fit_form.set_value(self._panel.fit_form.last_valid.replace(**unanswered, file=path))
 

@@ -13,7 +13,13 @@ from femtolab.compute.levels import Levels
 from femtolab.gui import theme
 from femtolab.gui.levels import apply_to_y_axis
 from femtolab.gui.live_plot import LivePlot
-from femtolab.plugins.spectra.quantities import AXIS_LABELS, AxisUnit, from_wavenumber, to_wavenumber
+from femtolab.plugins.spectra.quantities import (
+    AXIS_LABELS,
+    AxisUnit,
+    from_wavenumber,
+    is_wavelength,
+    to_wavenumber,
+)
 from femtolab.plugins.spectra.scene import CALCULATED, Curve, envelope
 
 _COLUMNS = 1600
@@ -76,7 +82,7 @@ class SpectrumPlot(LivePlot):
         return low, high
 
     def show_range(self, low: float, high: float) -> None:
-        if self.unit != "cm-1" or self.is_x_logarithmic:
+        if is_wavelength(self.unit) or self.is_x_logarithmic:
             low = low if low > 0 else 1e-3 * high
         ends = np.sort(from_wavenumber((low, high), self.unit))
         self.setXRange(*(np.log10(ends) if self.is_x_logarithmic else ends).tolist(), padding=0)

@@ -24,7 +24,14 @@ from femtolab.plugins.spectra.gui.lines import StickPlot
 from femtolab.plugins.spectra.gui.plot import SpectrumPlot, Style, gas_colour
 from femtolab.plugins.spectra.gui.question import QuestionBar
 from femtolab.plugins.spectra.measured import Measurement
-from femtolab.plugins.spectra.quantities import AXIS_LABELS, PER_NM_LABEL, UNITS, Quantity, label_of
+from femtolab.plugins.spectra.quantities import (
+    AXIS_LABELS,
+    PER_NM_LABEL,
+    UNITS,
+    Quantity,
+    is_wavelength,
+    label_of,
+)
 from femtolab.plugins.spectra.scene import Scene, name_line
 
 _HOVER_PIXELS = 4
@@ -103,7 +110,7 @@ class SpectrumView(QWidget):
 
     def suit(self, measurement: Measurement) -> None:
         """Show values as the measured file has them."""
-        is_per_nm = measurement.quantity == "radiance" and measurement.unit != "cm-1"
+        is_per_nm = measurement.quantity == "radiance" and is_wavelength(measurement.unit)
         self.set_quantity(_PER_NM if is_per_nm else measurement.quantity)
         self.set_unit(measurement.unit)
 

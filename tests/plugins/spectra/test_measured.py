@@ -159,7 +159,7 @@ def test_a_file_is_read_as_it_is_headed(header, quantity, lowest, value, tmp_pat
         ("wavenumber,Transmittance (dB)", "value_unit"),
         ("wavelength,transmittance", "unit"),
         ("Wavenumber (m-1),transmittance", "unit"),
-        ("# Laser at 1550 nm\nFrequency (GHz),transmittance", "unit"),
+        ("# Laser at 1550 nm\nEnergy (eV),transmittance", "unit"),
     ],
 )
 def test_what_a_file_leaves_open_is_asked(header, key, tmp_path):

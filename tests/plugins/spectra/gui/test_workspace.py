@@ -8,6 +8,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QCheckBox, QFileDialog
 
 from femtolab.compute.workloads import Tuning
+from femtolab.gui.form import Fold
 from femtolab.jobs import Progress
 from femtolab.plugins.spectra import FitSettings, read_calculation, read_fit
 from femtolab.plugins.spectra.gui.plot import SpectrumPlot, Style
@@ -460,3 +461,33 @@ def test_a_line_list_that_is_opened_after_a_measurement_leaves_the_range_on_the_
     window = user.form.value().window
     user.open(par_file)
     assert user.form.value().gases[0].lines == par_file and user.form.value().window == window
+
+
+def test_the_form_says_when_a_gas_has_its_own_vibrational_temperature(user):
+    hint = user.form.editor("vibrational_temperature").line.placeholderText
+    (more,) = (
+        fold for fold in user.form.editor("gases.0").findChildren(Fold) if "More" in fold.heading.text()
+    )
+    before = user.click(more.heading)
+    assert hint() == "in equilibrium"
+    user.type("gases.0.vibrational_temperature", "3000")
+    assert user.click(more.heading).radiance.max() > 3 * before.radiance.max()
+    assert not user.form.editor("gases.0.vibrational_temperature").isVisible() and hint() == "set in gas 1"
+    user.form.undo()
+    assert user.wait().calculation == before.calculation and hint() == "in equilibrium"
+
+
+def test_a_spectrum_over_frequency_is_asked_about_drawn_and_fitted(user, tmp_path):
+    truth = user.type("temperature", "1400")
+    rows = np.c_[29.9792458 * truth.wavenumber, truth.transmittance][::4]
+    np.savetxt(tmp_path / "m.txt", rows, header="Frequency Transmittance")
+    user.form.set_value(SMALL.replace(temperature=1000, window={"start": 2100, "stop": 2110}))
+    user.open(tmp_path / "m.txt")
+    window = user.answer("Frequency (GHz)").calculation.window
+    assert (window.start, window.stop, window.unit) == (65054, 65355, user.view.plot.unit)
+    assert user.view.plot.getAxis("bottom").tickStrings([65100.05, 65100.1], 1, 0.05) == [
+        "65100.05",
+        "65100.1",
+    ]
+    user.click(user.panel.fit_button)
+    assert user.workspace.fit.estimates["temperature"].value == pytest.approx(1400, abs=2)
