@@ -13,7 +13,11 @@ Steps = NDArray[np.int64]
 #: The offsets into a block at which frames are saved, within [low, high).
 FrameOffsets = Callable[[int, int], Steps]
 
-MAX_DUTIES = 4096  #: in one burst
+#: In one burst: half for frames, a quarter for the ends of blocks, and a quarter for periodic duties.
+MAX_DUTIES = 4096
+MAX_PERIODIC = MAX_DUTIES // 4
+_STEPS_OF_A_BURST = 2**14  # about 50 ms of a small system on a GPU
+_ROW_BYTES_OF_A_BURST = 2**21
 
 #: Each duty's bit, the steps until it is next due, and its period.
 Periodic = tuple[tuple[int, int, int], ...]
@@ -76,6 +80,11 @@ class Agenda:
         return Agenda(self.steps, self.entries, self.offsets[:count], rows, frames)
 
 
+def periodic_room(shortest_period: int, row_bytes: int) -> int:
+    """The periodic duties in a lone system's burst. It gets more if they would cut its bursts short."""
+    return max(MAX_PERIODIC, min(_STEPS_OF_A_BURST // shortest_period, _ROW_BYTES_OF_A_BURST // row_bytes))
+
+
 @lru_cache
 def standing_agenda(with_frame: bool, is_peek: bool) -> Agenda:
     """The present step's row, with no move."""
@@ -129,7 +138,8 @@ def agenda_of_blocks(
 
 def _merged(due: Mapping[int, Steps], *others: Steps) -> tuple[Steps, NDArray[np.uint32]]:
     """All these offsets in order, and the duties at each."""
-    offsets = np.unique(np.concatenate([*due.values(), *others]))
+    offsets = np.sort(np.concatenate([*due.values(), *others]))
+    offsets = offsets[np.append(True, offsets[1:] > offsets[:-1])]  # np.unique takes ten times as long
     duties = np.zeros(len(offsets), np.uint32)
     for bit, own in due.items():
         duties[np.searchsorted(offsets, own)] |= bit

@@ -14,7 +14,7 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from femtolab.compute import Device, WorkQueue
 from femtolab.errors import DeviceError
-from femtolab.plugins.md.engine.agenda import MAX_DUTIES
+from femtolab.plugins.md.engine.agenda import MAX_DUTIES, MAX_PERIODIC, periodic_room
 from femtolab.plugins.md.engine.bricks import OCTET, list_rows
 from femtolab.plugins.md.engine.control import MAX_GROUPS, Signal
 from femtolab.plugins.md.engine.layout import Layout
@@ -218,6 +218,7 @@ class Buffers:
         sums: np.dtype,
         record_bytes: int,
         packed: Sequence[str],
+        rows_every: int,
     ):
         self._device = device
         self.queue = device.new_queue()
@@ -233,10 +234,13 @@ class Buffers:
         self._sections, self._frame_bytes = needs.sections, needs.frame_bytes
         self.max_frames = min(max(2, _FRAME_BYTES_PER_BURST // self._frame_bytes), MAX_DUTIES // 2)
         schedule_bytes = len(layout.followed) * SCHEDULE_SIZE * self._real.itemsize
+        row_bytes = layout.row_width * sums.itemsize
+        self.max_periodic = periodic_room(min([rows_every, *layout.duty_periods.values()]), row_bytes)
+        entries = MAX_DUTIES - MAX_PERIODIC + self.max_periodic + 1
         self._sizes = needs.sizes | {
             # Each begins with a control record, so that a burst takes one copy in each direction.
-            "agenda": record_bytes + (8 + schedule_bytes) * (MAX_DUTIES + 1),
-            "rows": record_bytes + (MAX_DUTIES + 1) * layout.row_width * sums.itemsize,
+            "agenda": record_bytes + (8 + schedule_bytes) * entries,
+            "rows": record_bytes + row_bytes * entries,
             "frames": 16,
         }
         self._check_fit()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from femtolab.compute import Device, Program
 from femtolab.errors import DeviceError
-from femtolab.plugins.md.engine.agenda import Agenda
+from femtolab.plugins.md.engine.agenda import MAX_PERIODIC, Agenda
 from femtolab.plugins.md.engine.buffers import Buffers, Checkpoint, DeviceFrames
 from femtolab.plugins.md.engine.control import Phase, Signal, Stale, control_dtype, declarations
 from femtolab.plugins.md.engine.layout import TIMETABLE_STEPS, Layout
@@ -62,6 +62,8 @@ class SystemKernel(ABC):
     checkpoint: Checkpoint
     #: Whether an agenda may hold several blocks.
     joins_blocks = False
+    #: The periodic duties that one burst has room for.
+    max_periodic = MAX_PERIODIC
 
     def __init__(self, device: Device, layout: Layout, plan: ResolvedPlan, state: State) -> None:
         self.device, self.layout, self.plan = device, layout, plan
@@ -201,12 +203,17 @@ class StepKernel(SystemKernel):
 
     step = 0  # a copy, since reading the record is slow
 
-    def __init__(self, device: Device, layout: Layout, plan: ResolvedPlan, state: State) -> None:
+    def __init__(
+        self, device: Device, layout: Layout, plan: ResolvedPlan, state: State, rows_every: int
+    ) -> None:
         super().__init__(device, layout, plan, state)
         record = np.array([self.control])
         self.control, self._record_bytes = record[0], record.view(np.uint8)
         packed = packed_arguments(layout) if device.is_gpu and not plan.resident else []
-        self.buffers = Buffers(device, layout, plan, state, self.sum_type, record.itemsize, packed)
+        self.buffers = Buffers(
+            device, layout, plan, state, self.sum_type, record.itemsize, packed, rows_every
+        )
+        self.max_periodic = self.buffers.max_periodic
         self.defines |= {"PACKED": bool(self.buffers.places)}
         self._queue = self.buffers.queue
         self._unused = [name for name, define in _NEEDED_FOR.items() if not self.defines[define]]

@@ -14,6 +14,7 @@ from femtolab.compute import Device
 from femtolab.errors import BuildError, DeviceError, FemtolabError, InputError
 from femtolab.plugins.md.engine.agenda import (
     MAX_DUTIES,
+    MAX_PERIODIC,
     Agenda,
     FrameOffsets,
     Periodic,
@@ -74,12 +75,21 @@ class BurstOutput(NamedTuple):
 
 
 class Stepper:
-    """How blocks are cut or joined into bursts changes no bit. A replica takes a seat among `batches`."""
+    """How blocks are cut or joined into bursts changes no bit. A replica takes a seat among `batches`.
+
+    `rows_every` is what its blocks will have. It only sizes the buffer of rows.
+    """
 
     def __init__(
-        self, device: Device, system: System, plan: ComputePlan, state: State, batches: Batches | None = None
+        self,
+        device: Device,
+        system: System,
+        plan: ComputePlan,
+        state: State,
+        batches: Batches | None = None,
+        rows_every: int = 16,
     ) -> None:
-        self.layout = Layout(system)
+        self.layout, self._rows_every = Layout(system), rows_every
         self.notices: list[str] = []
         self.kernel = self._make_kernel(device, plan, state, batches or (Batches() if plan.batched else None))
         self._steps_per_second = 2e6 / (len(state.tags) + 2000)  # a cautious first guess
@@ -98,7 +108,7 @@ class Stepper:
         def made(plan: ResolvedPlan) -> SystemKernel:
             if batches:
                 return Seat(device, layout, plan, state, batches)
-            return StepKernel(device, layout, plan, state)
+            return StepKernel(device, layout, plan, state, self._rows_every)
 
         resolved, notices = filled_in(plan)
         for notice in notices:
@@ -180,7 +190,7 @@ class Stepper:
         block = self._block
         if not (self.kernel.joins_blocks and self.step == block.first >= self._apart_until):
             return None
-        if (agenda := _joined_agenda(self.layout, block, series, steps, self.kernel.max_frames)) is None:
+        if (agenda := _joined_agenda(self.kernel, block, series, steps)) is None:
             return None
         try:
             totals, frames = self.kernel.run(agenda)
@@ -194,7 +204,7 @@ class Stepper:
     def _begin_block_again(self, plan: ResolvedPlan) -> None:
         device, state = self.kernel.device, self.checkpoint.download()
         del self.kernel
-        self.kernel = StepKernel(device, self.layout, plan, state)
+        self.kernel = StepKernel(device, self.layout, plan, state, self._rows_every)
         self.begin_block(self._block)
 
     def _skip_to_block_end(self) -> BurstOutput:
@@ -207,7 +217,8 @@ class Stepper:
         return output
 
     def _agenda(self, stop: int) -> Agenda:
-        return agenda_for(self.layout, self._block, self.kernel.step, stop, self.kernel.max_frames)
+        kernel = self.kernel
+        return agenda_for(self.layout, self._block, kernel.step, stop, kernel.max_frames, kernel.max_periodic)
 
     def _carry_out(self, agenda: Agenda) -> BurstOutput:
         first = self.kernel.step
@@ -268,36 +279,38 @@ class Stepper:
         )
 
 
-def agenda_for(layout: Layout, block: BlockSpec, first: int, stop: int, max_frames: int) -> Agenda:
+def agenda_for(
+    layout: Layout, block: BlockSpec, first: int, stop: int, max_frames: int, max_periodic: int = MAX_PERIODIC
+) -> Agenda:
     """The steps with duties from `first` up to `stop`, or to an earlier stop if they would be too many."""
-    steps, periodic = _periodic_duties(layout, block, first, stop - first)
+    steps, periodic = _periodic_duties(layout, block, first, stop - first, max_periodic)
     ends_block = first + steps == block.last
     return burst_agenda(first - block.first, steps, ends_block, periodic, block.frame_offsets, max_frames)
 
 
-def _joined_agenda(
-    layout: Layout, block: BlockSpec, series: Series, steps: int, max_frames: int
-) -> Agenda | None:
+def _joined_agenda(kernel: SystemKernel, block: BlockSpec, series: Series, steps: int) -> Agenda | None:
     """For as many whole blocks as the steps, the duties and the frames have room for, if that is several."""
     length, offsets = block.last - block.first, block.frame_offsets
-    steps, periodic = _periodic_duties(layout, block, block.first, steps)
+    steps, periodic = _periodic_duties(kernel.layout, block, block.first, steps, kernel.max_periodic)
     if (count := min(series.blocks, steps // length, MAX_DUTIES // 4)) < 2:
         return None
     frames = len(offsets(1, length)) + 1 / series.framed.step if offsets else 0
-    if frames and (count := min(count, int((max_frames - 2) / frames))) < 2:
+    if frames and (count := min(count, int((kernel.max_frames - 2) / frames))) < 2:
         return None
     framed = range(series.framed.start, min(series.framed.stop, count), series.framed.step)
     return agenda_of_blocks(count, length, periodic, offsets, framed)
 
 
-def _periodic_duties(layout: Layout, block: BlockSpec, first: int, steps: int) -> tuple[int, Periodic]:
+def _periodic_duties(
+    layout: Layout, block: BlockSpec, first: int, steps: int, room: int
+) -> tuple[int, Periodic]:
     """How many of these steps one burst has room for, and what falls due in them."""
     periods = (_ROW, block.rows_every), *layout.duty_periods.items()
-    steps = min(steps, _most_steps(periods, bool(layout.tabulated)))
+    steps = min(steps, _most_steps(periods, room, bool(layout.tabulated)))
     return steps, tuple([(bit, min(-first % period, steps), period) for bit, period in periods])
 
 
 @lru_cache
-def _most_steps(periods: tuple[tuple[int, int], ...], has_timetable: bool) -> int:
-    steps = max(1, int(MAX_DUTIES / 4 / sum(1 / period for _, period in periods)))
+def _most_steps(periods: tuple[tuple[int, int], ...], room: int, has_timetable: bool) -> int:
+    steps = max(1, int(room / sum(1 / period for _, period in periods)))
     return min(steps, TIMETABLE_STEPS - 1) if has_timetable else steps

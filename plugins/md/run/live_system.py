@@ -49,7 +49,10 @@ class LiveSystem:
         self.device, self.protocol, self._batches = device, protocol, batches
         self._edited_at: int | None = None  # the step
         self._lenders: list[Lender] = []  # of the present kernel, and of earlier ones with frames in use
-        self._use(setup, Stepper(device, setup.system, plan, state, batches))
+        self._use(setup, self._new_stepper(setup.system, plan, state))
+
+    def _new_stepper(self, system: System, plan: ComputePlan, state: State) -> Stepper:
+        return Stepper(self.device, system, plan, state, self._batches, self.protocol.save.scalars_every)
 
     def _use(self, setup: Setup, stepper: Stepper) -> None:
         self.setup, self.stepper = setup, stepper
@@ -175,7 +178,7 @@ class LiveSystem:
 
     def go_back_to(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.download()
-        self._use(self.setup, Stepper(self.device, self.setup.system, self.plan, state, self._batches))
+        self._use(self.setup, self._new_stepper(self.setup.system, self.plan, state))
 
     def change(
         self,
@@ -240,7 +243,7 @@ class LiveSystem:
         check(system)
         plan = plan or (self.plan if len(particles) == len(old.particles) else old.asked_plan)
         thermal_at = None if particles.lacks_velocities else state.step
-        stepper = Stepper(self.device, system, plan, state, self._batches)
+        stepper = self._new_stepper(system, plan, state)
         self._use(replace(new, system=system, thermal_at=thermal_at), stepper)
         return [("velocities", temperature)] * (temperature is not None)
 

@@ -151,6 +151,7 @@ _Unread = tuple[Callable[[NDArray[np.float64]], Mapping[str, NDArray[np.float64]
 
 
 _MOST_UNREAD = 32  # bursts
+_FEW_ROWS = 1024
 
 
 class _Names(tuple[str, ...]):
@@ -197,7 +198,7 @@ class RunningMoments:
         """The few rows of a short block wait for those of some more."""
         rows = np.array(list(scalars.values.values()), np.float64).T
         later = self.adding_later((_Names(scalars.values), rows))
-        if len(later._held[1]) >= _MOST_UNREAD:
+        if len(later._held[1]) >= _MOST_UNREAD or len(rows) > _FEW_ROWS:
             later.read_rows()
         return later
 

@@ -46,6 +46,21 @@ def test_joined_blocks_give_the_same_rows_file_and_bits(device, tmp_path, option
     assert_same_contents(tmp_path / "0.h5", tmp_path / "1.h5")
 
 
+@pytest.mark.parametrize("steps", [20, 20_000])
+def test_a_launch_holds_many_steps_that_each_have_a_row(device, steps):
+    def bursts(burst_steps):
+        pair = md.Configuration([[0, 0, 0], [1.3, 0, 0]], [9, 9, 9], velocities=[[0, 0.1, 0], [0, -0.1, 0]])
+        run = md.Run(timeblocks=20_000 // steps, steps_per_timeblock=steps)
+        options = {"save": md.Save(scalars_every=1), "plan": md.ComputePlan(work_groups=1), "device": device}
+        simulation = md.Simulation(pair, [md.LennardJones()], md.NVE(), run, **options)
+        simulation.burst_steps = burst_steps
+        return list(simulation.run_bursts(LONG, across_blocks=True))
+
+    long = bursts(None)
+    assert len(long) == 2 and long[0].progress.done == pytest.approx(2**14, abs=20)
+    assert_same_rows(long, bursts(1000))
+
+
 def test_an_earlier_kernels_frames_stay_whole_and_its_memory_is_freed_between_launches(device):
     simulation = simulate(device)
     bursts = simulation.run_bursts(LONG)
