@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +116,7 @@ class Folder:
             if not self._points.is_dir():
                 raise InputError(f"{self._path} has a {INDEX} or {MEANS} that is no sweep's. Give another.")
             log.warning("%s is damaged or missing, and is made again.", self._path / INDEX)
-        points = self._recall(results.points, results.settings.trajectories)
+        points = self._recall(results, results.settings.trajectories)
         self._begin(results)
         return points
 
@@ -170,7 +171,8 @@ class Folder:
 
     def load(self) -> SweepResults:
         settings, points = self._stored_index() or self._rebuilt_index()
-        return SweepResults(settings, tuple(self._recall(points, need_trajectories=False)))
+        points = self._recall(SweepResults(settings, tuple(points)), need_trajectories=False)
+        return SweepResults(settings, tuple(points))
 
     def _begin(self, results: SweepResults) -> None:
         self._points.mkdir(exist_ok=True)
@@ -211,18 +213,17 @@ class Folder:
             for point in index["points"]
         ]
 
-    def _recall(self, points: Sequence[Point], need_trajectories: bool) -> list[Point]:
+    def _recall(self, results: SweepResults, need_trajectories: bool) -> list[Point]:
         files = sorted(self._point_files(), key=lambda found: found[0].suffix == ".json")
         self._stems = {key: file.stem for file, key in files}  # of two names, that which has a record
-        return [self._recalled(point, need_trajectories) for point in points]
+        return [self._recalled(point, results.settings, need_trajectories) for point in results.points]
 
-    def _recalled(self, point: Point, need_trajectory: bool) -> Point:
+    def _recalled(self, point: Point, settings: SweepSettings, need_trajectory: bool) -> Point:
         if point.key not in self._stems or not (stored := self._stored(self._file(point, ".json"))):
             return point
         done, record = stored
-        if need_trajectory and (
-            not done.trajectory or has_lost_tail(done.trajectory, record.get("trajectory_tail"))
-        ):
+        tail, run = record.get("trajectory_tail"), partial(settings.run_at, point.values)
+        if need_trajectory and (not done.trajectory or has_lost_tail(done.trajectory, tail, run)):
             return point
         return replace(done, values=point.values)
 
@@ -239,7 +240,9 @@ class Folder:
             log.warning("%s is damaged, so its point counts as not run.", file)
             return None
         trajectory = file.with_suffix(".h5")
-        return replace(point, trajectory=trajectory if trajectory.exists() else None), record
+        # Beside a record that was made without one, a trajectory is unfinished. Version 1 does not say.
+        has_one = record.get("trajectory_tail", True) and trajectory.exists()
+        return replace(point, trajectory=trajectory if has_one else None), record
 
     def _file(self, point: Point, suffix: str) -> Path:
         words = re.sub(r"[^A-Za-z0-9.=+-]+", "_", point.label.replace(" = ", "="))[:_NAME_LENGTH]

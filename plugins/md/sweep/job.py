@@ -142,6 +142,7 @@ class _Sweep:
         # In the folder, and no part of this sweep; with their runs, where those are known.
         self._earlier: list[tuple[Point, RunSettings | None]] = []
         self._digests: dict[Path, Path] = {}
+        self._stamps: dict[Path, tuple[int, ...]] = {}
         self._table_due = 0.0
 
     @property
@@ -176,12 +177,10 @@ class _Sweep:
         task = Task(run, protocol.stage_of(block).step_at(block) + 1, None, protocol.last_step, rung=rung)
         files = set(run.input_files())
         for file in files - self._digests.keys():
-            digest = hashlib.sha256()
-            with file.open("rb") as content:
-                while chunk := content.read(_DIGEST_BYTES):
-                    digest.update(chunk)
-                    yield len(self.tasks)
-            self._digests[file] = Path(digest.hexdigest())
+            self._stamps[file] = _stamp_of(file)
+            for digest in _digests_of(file):  # noqa: B007
+                yield len(self.tasks)
+            self._digests[file] = digest
         is_plain = not files and settings.version > 1
         identity = (
             run if is_plain else with_paths_moved(settings.identity_at(values), self._digests.__getitem__)
@@ -226,6 +225,7 @@ class _Sweep:
     def run_here(self, device: Device) -> Generator[None, None, None]:
         batcher = self._batcher()
         while batch := batcher.take(device.cl.max_compute_units, device.kind != "cpu"):
+            self._check_inputs(batch)
             begun = [self._begin(index, device.name) for index in batch]
             yield
             task_at, watch = partial(self._task, batcher, batch), partial(self._watched_in, batch)
@@ -271,12 +271,25 @@ class _Sweep:
 
         if not batch:
             batch += batcher.take(seat.device.compute_units, seat.device.kind != "cpu", takers())
+        self._check_inputs(batch)
         points: Sequence[Point] = [self._begin(index, seat.label) for index in batch]
         task_at, watch = partial(self._task, batcher, batch), partial(self._watched_in, batch)
         for points in run_at_seat(seat, points, task_at, watch) if batch else ():  # noqa: B020
             for index, point in zip(batch, points, strict=True):
                 self._points[index] = replace(point, status="running")
         return points
+
+    def _check_inputs(self, batch: Sequence[int]) -> None:
+        """Results of a file's new content would be stored under keys of the old."""
+        for file in {file for index in batch if self._stamps for file in self.tasks[index].run.input_files()}:
+            if file.exists() and (stamp := _stamp_of(file)) != self._stamps[file]:
+                *_, digest = _digests_of(file)
+                if digest != self._digests[file]:
+                    raise InputError(
+                        f"{file} has changed since the sweep began. Put it back, or resume the sweep to run "
+                        "all its points with the new content."
+                    )
+                self._stamps[file] = stamp
 
     def _batcher(self) -> Batcher:
         left = (index for index, point in enumerate(self._points) if point.status != "done")
@@ -338,6 +351,22 @@ def _rungs_of(settings: SweepSettings) -> dict[int, Rung]:
         for place, number in enumerate(numbers):
             rungs[number] = Rung(ladder, temperatures, place, settings.exchange_every or 0)
     return rungs
+
+
+def _digests_of(file: Path) -> Iterator[Path]:
+    """Of more and more of the file. The last one stands for its name in a key."""
+    digest = hashlib.sha256()
+    with file.open("rb") as content:
+        while True:
+            digest.update(chunk := content.read(_DIGEST_BYTES))
+            yield Path(digest.hexdigest())
+            if not chunk:
+                return
+
+
+def _stamp_of(file: Path) -> tuple[int, ...]:
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _key_of(run: RunSettings, first_step: int, version: int, rung: Rung | None) -> str:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,12 @@ from pydantic import BaseModel
 
 from femtolab.documents import read_json
 from femtolab.errors import refuse_newer
-from femtolab.folders import replacing
+from femtolab.folders import is_claimed, replacing
+from femtolab.plugins.md.run.settings import RunSettings
 from femtolab.plugins.md.sweep.recognition import FORMAT
-from femtolab.plugins.md.sweep.settings import SweepSettings
+from femtolab.plugins.md.sweep.settings import SweepSettings, blocks_of
+from femtolab.plugins.md.trajectory.base import DAMAGE as TRAJECTORY_DAMAGE
+from femtolab.plugins.md.trajectory.h5md.salvage import Salvage
 
 VERSION = 2
 #: What reading a damaged file, or taking it apart, raises. A `NewerFormat` is among them, and is no damage.
@@ -89,11 +93,18 @@ def tail_of(trajectory: Path) -> dict[str, Any]:
         return {"bytes": size, "sha256": hashlib.sha256(file.read()).hexdigest()}
 
 
-def has_lost_tail(trajectory: Path, before: dict[str, Any] | None) -> bool:
-    """One that has grown was extended by its owner."""
-    return (
-        before is not None and trajectory.stat().st_size <= before["bytes"] and tail_of(trajectory) != before
-    )
+def has_lost_tail(trajectory: Path, before: dict[str, Any] | None, run: Callable[[], RunSettings]) -> bool:
+    """One that has grown was extended by its owner, or else was killed while it was being made again."""
+    if before is None:
+        return False
+    if trajectory.stat().st_size <= before["bytes"]:
+        return tail_of(trajectory) != before
+    try:
+        with closing(Salvage(trajectory, trajectory.name, is_claimed(trajectory))) as found:
+            blocks = found.counts.blocks if found.counts else 0
+    except TRAJECTORY_DAMAGE:
+        return True
+    return blocks < sum(blocks_of(run()))
 
 
 def _checksum(record: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import signal
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +154,53 @@ def test_a_folder_may_be_renamed_just_as_a_file_is_written(tmp_path, device, mon
     for point in md.open_sweep(kept).points:
         with md.open_trajectory(point.trajectory) as trajectory:
             assert trajectory[-1].step == 16
+
+
+def last_step_of(point):
+    with md.open_trajectory(point.trajectory) as trajectory:
+        return trajectory[-1].step
+
+
+def test_trajectories_that_are_asked_for_later_are_completed_after_an_interruption(tmp_path, device):
+    out = tmp_path / "out"
+    (bare,) = md.run_sweep(read(tmp_path, "seed = [1]\ntrajectories = false"), out, device=device).points
+    interrupt(settings := read(tmp_path, "seed = [1]"), out, device, resume=True)
+    (between,) = md.open_sweep(out).points
+    assert between.means == bare.means and between.trajectory is None
+    assert last_step_of(*md.run_sweep(settings, out, device=device, resume=True).points) == 640
+
+
+def test_a_longer_file_is_a_whole_trajectory_only_if_it_has_all_its_blocks(tmp_path, device):
+    settings, out = read(tmp_path, "seed = [1]"), tmp_path / "out"
+    (point,) = md.run_sweep(settings, out, device=device).points
+    size = point.trajectory.stat().st_size
+    point.trajectory.unlink()
+    interrupt(settings, out, device, resume=True)
+    os.truncate(point.trajectory, size + 2**17)  # the room that a kill in mid-commit leaves
+    assert last_step_of(*md.run_sweep(settings, out, device=device, resume=True).points) == 640
+
+    with md.Simulation.resume(point.trajectory, device=device) as longer:
+        longer.extend(1)
+        longer.run()
+    (again,) = md.run_sweep(settings, out, device=device, resume=True).points
+    assert (again.attempts, last_step_of(again)) == (0, 800) and again.means == pytest.approx(point.means)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_points_do_not_run_with_an_input_that_has_changed_since_the_start(tmp_path, device, depth):
+    def save_table(depth):
+        r = np.linspace(0.6, 2.5, 200)
+        np.savetxt(tmp_path / "lj.txt", np.column_stack([r, 4 * depth * (r**-12 - r**-6)]))
+
+    save_table(1)
+    settings = read(tmp_path, "system.cells = [[4, 4, 4], [4, 4, 5]]", TABULATED.replace("160", "4"))
+    with closing(md.sweep_points(settings, tmp_path / "out", device=device)) as job:
+        next(results for results in job if results.points[0].status == "done")
+        save_table(depth)
+        os.utime(tmp_path / "lj.txt", (0, 0))
+        with pytest.raises(InputError, match=r"lj\.txt has changed") if depth > 1 else nullcontext():
+            list(job)
+    assert rows(tmp_path / "out", "status") == [("done",), ("waiting" if depth > 1 else "done",)]
 
 
 def test_a_trajectory_that_cannot_be_continued_is_kept(tmp_path, device):
