@@ -145,27 +145,12 @@ class Settings(BaseModel):
     def _match_spelling(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        if given.keys() <= _field_names(cls) and not any(isinstance(v, (str, bool)) for v in given.values()):
-            return given  # as from a slider, which must be quick
-        fields = cls.model_fields  # a slow property
-        names = {name.lower(): name for name in fields}
-        matched: dict[str, Any] = {}
-        if "version" not in names:
-            _, given = take_version(given, cls.FORMAT_VERSION, "these settings")
-        for key, value in given.items():
-            name = names.get(str(key).lower())
-            if name is None:
-                raise ValueError(f"unknown key '{key}'. {suggestion(str(key), names.values())}")
-            if name in matched:
-                raise ValueError(f"'{name}' is given twice")
-            annotation = fields[name].annotation
+        matched = dict(given) if given.keys() <= _field_names(cls) else _with_keys_matched(cls, given)
+        for name, value in matched.items():
             if isinstance(value, str):
-                value = {str(choice).lower(): choice for choice in _choices(annotation)}.get(
-                    value.lower(), value
-                )
-            if annotation in (int, float) and isinstance(value, bool):
+                matched[name] = _spellings(cls, name).get(value.lower(), value)
+            elif isinstance(value, bool) and cls.model_fields[name].annotation in (int, float):
                 raise ValueError(f"'{name}' must be a number, not {str(value).lower()}")
-            matched[name] = value
         return matched
 
     @classmethod
@@ -276,6 +261,26 @@ def _described(name: str, field: FieldInfo) -> str:
 @functools.cache
 def _field_names(kind: type[BaseModel]) -> frozenset[str]:
     return frozenset(kind.model_fields)
+
+
+def _with_keys_matched(kind: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
+    names = {name.lower(): name for name in kind.model_fields}
+    matched: dict[str, Any] = {}
+    if "version" not in names:
+        _, given = take_version(given, kind.FORMAT_VERSION, "these settings")
+    for key, value in given.items():
+        name = names.get(str(key).lower())
+        if name is None:
+            raise ValueError(f"unknown key '{key}'. {suggestion(str(key), names.values())}")
+        if name in matched:
+            raise ValueError(f"'{name}' is given twice")
+        matched[name] = value
+    return matched
+
+
+@functools.cache  # a slider's every step validates its settings
+def _spellings(kind: type[BaseModel], name: str) -> dict[str, Any]:
+    return {str(choice).lower(): choice for choice in _choices(kind.model_fields[name].annotation)}
 
 
 def _choices(annotation: Any) -> list[Any]:
