@@ -26,7 +26,7 @@ class Amount(NamedTuple):
 
 def amounts_of(calculation: Calculation, lists: Sequence[LineList], low: float, high: float) -> list[Amount]:
     """`low` and `high` bound the wavenumbers that matter, in cm⁻¹."""
-    amounts, slabs = [], slabs_of(calculation) if calculation.absorbers else []
+    amounts, slabs = [], slabs_of(calculation)
     for absorber in calculation.absorbers:
         table, first = read_tabulated(absorber.file), slabs[0]
         is_own_partner = len(set(table.partners)) == 1

@@ -59,11 +59,13 @@ def clear_of_cuts(calculation: Calculation, gas: int, lines: LineList) -> Calcul
 def _against_lines(
     calculation: Calculation, gas: int, lines: LineList, low: float, high: float
 ) -> tuple[str, bool]:
+    if not lines.files:
+        return _outside(lines, low, high), False
     first, last = _ends_of(lines)
     is_among = first <= low and high <= last
-    start, stop = reach_of(lines) if lines.files and not is_among else (-math.inf, math.inf)
+    start, stop = (-math.inf, math.inf) if is_among else reach_of(lines)
     if start <= low and high <= stop:
-        if (outside := _outside(lines, low, high)) or not lines.files or len(lines) < FEWEST_LINES:
+        if (outside := _outside(lines, low, high)) or len(lines) < FEWEST_LINES:
             return outside, False
         return _against_ends(calculation, gas, lines, low, high)
     return (

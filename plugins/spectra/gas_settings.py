@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from femtolab.plugins.spectra.lines.built_in import BUILT_IN_CO
 from femtolab.plugins.spectra.lines.line_shapes import Profile
@@ -17,7 +17,8 @@ class Given(Settings):
     """Settings that still know, after `replace`, which values the user gave."""
 
     def replace(self, **changes: Any) -> Self:
-        return self.from_dict({name: vars(self)[name] for name in self.model_fields_set} | changes)
+        values = vars(self)
+        return self.from_dict({name: values[name] for name in self.model_fields_set} | changes)
 
 
 def temperature_of_vibration(help: str, label: str | None = None, advanced: bool = False) -> Any:
@@ -93,8 +94,8 @@ class Gas(Given):
         (), help="Widths of your own, as for N2 or Ar", label="Own widths", advanced=True, max_length=4
     )
 
-    @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
+    def model_post_init(self, _: Any, /) -> None:
+        """Check that the parts agree. A validator would run again for each calculation that holds the gas."""
         if self.abundances is not None:
             if len(self.abundances) != len(set(self.isotopologues or ())) or not self.abundances:
                 raise ValueError("name the isotopologues, and give one abundance for each")
@@ -102,7 +103,6 @@ class Gas(Given):
                 raise ValueError(f"the abundances add up to {sum(self.abundances):g}, more than 1")
         if len({own.name.lower() for own in self.broadeners}) < len(self.broadeners):
             raise ValueError("a broadener is given twice")
-        return self
 
 
 class Absorber(Settings):

@@ -9,6 +9,7 @@ from femtolab.compute import Device
 from femtolab.jobs import Progress
 from femtolab.plugins.spectra.absorbers import amounts_of
 from femtolab.plugins.spectra.completeness import judge_lists
+from femtolab.plugins.spectra.constants import number_density
 from femtolab.plugins.spectra.engine.absorber import Absorber
 from femtolab.plugins.spectra.engine.batch import Arrival
 from femtolab.plugins.spectra.engine.conditions import Column, Conditions
@@ -41,14 +42,16 @@ class Draft:
         window, slit = calculation.window, calculation.slit
         wanted = wanted or window.wavenumbers
         self.calculation, self.lists, self.layers = calculation, lists, conditions_of(calculation, lists)
-        self.amounts = amounts_of(calculation, lists, *wanted)
+        self.amounts = amounts_of(calculation, lists, *wanted) if calculation.absorbers else []
         self.warnings = judge_lists(calculation, lists, self.layers, wanted)
-        self.warnings += tuple([each.warning for each in self.amounts if each.warning])
+        for amount in self.amounts:
+            if amount.warning:
+                self.warnings += (amount.warning,)
         self._set_sampling(Sampling.first(window, SlitFunction(slit, window) if slit else None))
 
     def _set_sampling(self, sampling: Sampling) -> None:
-        self.sampling = sampling
-        rest = sampling.grid, self.calculation.accuracy, self.calculation.wing_cut, sampling.window.start
+        self.sampling, calculation = sampling, self.calculation
+        rest = sampling.grid, calculation.accuracy, calculation.wing_cut, sampling.window.start
         #: For each gas of each layer: its absorption, and then its emission if that is a sum of its own.
         self.keys: list[tuple[_Key, ...]] = []
         for layer in self.layers:
@@ -60,7 +63,9 @@ class Draft:
         #: What turns the window of its only cross-section into its absorption coefficient; else 0.
         self.weight = 0.0
         if len(self.keys) == 1 and not self.amounts and sampling.stride == 1:
-            self.weight = 1 / self.calculation.path_length * columns_of(self.calculation)[0][0]
+            path, (gas,) = calculation.path_length, calculation.gases
+            density = number_density(calculation.temperature, calculation.pressure)
+            self.weight = 1 / path * (gas.mole_fraction * density * path)  # rounded as `Spectrum` does
 
     def depth(self, sections: Mapping[_Key, CrossSection], value: Callable[[CrossSection], float]) -> float:
         """The optical depth, if each section had one value throughout."""
@@ -72,9 +77,9 @@ class Draft:
 
     def refine(self, sections: Mapping[_Key, CrossSection]) -> bool:
         """Whether these lines need a finer grid, which it then takes."""
-        sampling, own = self.sampling, [sections[keys[0]] for keys in self.keys]
-        narrowest, is_widened = 1e7, False
-        for section in own:
+        sampling, narrowest, is_widened = self.sampling, 1e7, False
+        for keys in self.keys:
+            section = sections[keys[0]]
             narrowest, is_widened = min(narrowest, section.narrowest), is_widened or section.is_widened
         depth_matters = is_widened or sampling.slit or sampling.is_coarse
         depth = self.depth(sections, lambda section: float(section.values.max())) if depth_matters else 0.0

@@ -135,8 +135,8 @@ class Window(Given):
         low, high = self.wavenumbers
         return math.floor((high - low) / step * (1 + 1e-9) + 1e-6) + 1
 
-    @model_validator(mode="after")
-    def _has_points(self) -> Self:
+    def model_post_init(self, _: Any, /) -> None:
+        """Check that it has points. A validator would run again for each calculation that holds it."""
         if self.stop <= self.start:
             raise ValueError(f"the window must end above its start, and is {self.start:g} to {self.stop:g}")
         if self.wavenumbers[1] > 1e7:
@@ -145,7 +145,6 @@ class Window(Given):
             raise ValueError("the window reaches below 200 nm, where there are no wavelengths in air")
         if (step := self.wavenumber_step) and not 2 <= (points := self.points_at(step)) <= MAX_POINTS:
             raise ValueError(f"the step gives {points:,} points; it must give 2 to {MAX_POINTS:,}")
-        return self
 
 
 class Calculation(Given):

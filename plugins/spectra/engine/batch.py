@@ -67,11 +67,14 @@ class Batch:
         With a `weight` they may come `widened` too, which a GPU does far faster than its host.
         """
         launcher, request, count = self._launcher, requests[0], len(requests)
-        states = [each.conditions for each in requests]
-        shapes = [shape for state in states if (shape := self._shape(state, request.grid))]
+        states, shapes, units, widening = [], [], [], None
+        for each in requests:
+            states.append(state := each.conditions)
+            if shape := self._shape(state, request.grid):
+                shapes.append(shape)
+                units.append(self._lines.strength_unit(state))
         if len(shapes) < count or shapes[0].size != shapes[-1].size:
             return None
-        units, widening = [self._lines.strength_unit(state) for state in states], None
         start, end = row_values(request, count, True)
         if launcher.device.has_float64 and end <= _MOST_WIDENED and (factor := weight * (unit := max(units))):
             widening = Widening(factor, units[0] / unit, units[-1] / unit)

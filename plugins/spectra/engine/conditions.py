@@ -1,5 +1,6 @@
 """What the cross-section of one gas depends on, and the columns of its list that this takes."""
 
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from femtolab.plugins.spectra.lines.line_list import Broadening, LineList
 from femtolab.plugins.spectra.lines.line_shapes import LineShape, OwnWidths
 from femtolab.plugins.spectra.lines.vibration import Excitation
 
+_COLUMN = itemgetter(0)
 _Source = Literal["listed", "one", "zero"]
 
 
@@ -51,7 +53,7 @@ class Conditions(NamedTuple):
 
     @property
     def names(self) -> tuple[Column, ...]:
-        return tuple([name for name, _ in self.terms])
+        return tuple(map(_COLUMN, self.terms))
 
     def _own_terms(self, own: OwnWidths, fraction: float) -> list[tuple[Column, float]]:
         width = own.scale * (1.0 if own.width is None else own.width)

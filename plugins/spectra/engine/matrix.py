@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _RECORDINGS_KEPT = 64
 #: The numbers that follow a spectrum in its row.
 FINDINGS = len(Findings._fields)
 _NO_SHAPE = (0,) * 17
+_PAIRS = attrgetter("pairs")
 _pack_member = struct_packer(MEMBER).pack
 _pack_float64 = struct.Struct("<d").pack
 
@@ -151,13 +153,21 @@ class MatrixKernels:
         The shapes are of one size. There are none if no line is near.
         """
         launcher, (_, grid, _, cut, padding), count = self._launcher, request, len(states)
-        size, pairs = (shapes[0].size, max([shape.pairs for shape in shapes])) if shapes else (0, 0)
-        line_shape, (factor, *shares) = states[0].shape, widening or (0.0, 0.0, 0.0)
+        size, pairs = (shapes[0].size, max(map(_PAIRS, shapes))) if shapes else (0, 0)
+        line_shape, (factor, first_share, second_share) = states[0].shape, widening or (0.0, 0.0, 0.0)
         alike = (
-            *(grid.step / layout.node_spacing if cut is None else -1.0, size - 1, grid.points, padding),
-            *(*shares, int.from_bytes(_pack_float64(factor), "little")),
-            *(cut or 0.0, (line_shape and line_shape.speed_dependence) or 0.0),
-            *(pairs, layout.chunk_count, layout.nodes),
+            grid.step / layout.node_spacing if cut is None else -1.0,
+            size - 1,
+            grid.points,
+            padding,
+            first_share,
+            second_share,
+            int.from_bytes(_pack_float64(factor), "little"),
+            cut or 0.0,
+            (line_shape and line_shape.speed_dependence) or 0.0,
+            pairs,
+            layout.chunk_count,
+            layout.nodes,
         )
         gases = [lines.pack(state, grid.step) for state in states]
         members = [_pack_member(*shape.values(grid), *alike) for shape in shapes]

@@ -15,7 +15,7 @@ class PinnedArrays:
 
     def __init__(self, work: WorkQueue) -> None:
         self._work = work
-        self._blocks: list[tuple[np.ndarray, weakref.ref[np.ndarray]]] = []
+        self._blocks: list[tuple[memoryview, weakref.ref[np.ndarray]]] = []
         self._staging: dict[int, np.ndarray] = {}
 
     def staging(self, number: int, size: int) -> np.ndarray:
@@ -26,13 +26,17 @@ class PinnedArrays:
 
     def empty(self, size: int) -> np.ndarray:
         """float32. It is ordinary memory if it is large, or all blocks are lent."""
-        free = next((index for index, (_, lent) in enumerate(self._blocks) if lent() is None), None)
-        if size > BLOCK_VALUES or (free is None and len(self._blocks) == _BLOCKS):
+        if size > BLOCK_VALUES:
             return np.empty(size, np.float32)
-        block = (
-            self._work.page_locked(BLOCK_VALUES, np.float32) if free is None else self._blocks.pop(free)[0]
-        )
+        for index, (_, lent) in enumerate(self._blocks):
+            if lent() is None:
+                block = self._blocks.pop(index)[0]
+                break
+        else:
+            if len(self._blocks) == _BLOCKS:
+                return np.empty(size, np.float32)
+            block = self._work.page_locked(BLOCK_VALUES, np.float32).data
         # Made from a memoryview, it is the base of its own slices, and so outlives them all.
-        array = np.frombuffer(block.data, np.float32, size)
+        array = np.frombuffer(block, np.float32, size)
         self._blocks.append((block, weakref.ref(array)))
         return array

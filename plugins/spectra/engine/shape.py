@@ -13,6 +13,7 @@ _SHORTEST_ROW, _LONGEST_ROW = 1024, 2**22
 _USUAL_CELLS = 2**23
 #: The matrix counts in 60 bits, up to this many times the strength that it expects. 42 are plenty.
 _HEADROOM, _LEAST_FILLED = 2.0**8, 2.0**-18
+_TWO_LN_2 = 2 * math.log(2)
 _FLOAT32 = struct.Struct("f")
 
 
@@ -72,7 +73,7 @@ class Findings(NamedTuple):
 
 
 def voigt_half_width(variance: float, width: float) -> float:
-    return 0.5346 * width + math.sqrt(0.2166 * width * width + 2 * math.log(2) * variance)
+    return 0.5346 * width + math.sqrt(0.2166 * width * width + _TWO_LN_2 * variance)
 
 
 def are_widened(lines: Survey | Findings) -> bool:

@@ -62,7 +62,7 @@ class Isotopologue:
         return np.asarray(self.temperatures, float).tolist(), np.asarray(self.partition_sums, float).tolist()
 
     @cached_property
-    def _polynomials(self) -> dict[int, list[tuple[float, float]]]:
+    def _polynomials(self) -> dict[int, list[float]]:
         return {}
 
     def partition_sum(self, temperature: float) -> float:
@@ -81,9 +81,8 @@ class Isotopologue:
         if (polynomial := self._polynomials.get(above)) is None:
             nearest = slice(max(above - 2, 0), max(above + 2, 3))
             polynomial = self._polynomials[above] = _newton_form(xs[nearest], ys[nearest])
-        total = 0.0
-        for node, difference in polynomial:
-            total = total * (temperature - node) + difference
+        x0, x1, x2, d0, d1, d2, d3 = polynomial
+        total = ((d3 * (temperature - x2) + d2) * (temperature - x1) + d1) * (temperature - x0) + d0
         if total < (below := ys[above - 1 if above else 0]):  # a parabola can dip below a steep table's start
             total = below
         if not total > 0:
@@ -95,11 +94,11 @@ class Isotopologue:
         return self.partition_sum(REFERENCE_TEMPERATURE)
 
 
-def _newton_form(xs: list[float], ys: list[float]) -> list[tuple[float, float]]:
-    """The nodes and divided differences of the polynomial through these points, the highest order first."""
+def _newton_form(xs: list[float], ys: list[float]) -> list[float]:
+    """The three nodes and four divided differences of the polynomial through up to four points."""
     for order in range(1, len(xs)):
         ys[order:] = [(ys[k] - ys[k - 1]) / (xs[k] - xs[k - order]) for k in range(order, len(xs))]
-    return list(zip(xs, ys, strict=True))[::-1]
+    return [*xs, 0.0, 0.0][:3] + [*ys, 0.0, 0.0, 0.0][:4]
 
 
 def population_ratio(species: Isotopologue, temperature: float) -> float:
