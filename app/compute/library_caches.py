@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from functools import cache
 
 import platformdirs
 import portalocker
@@ -21,3 +22,16 @@ def avoid_unusable_caches() -> None:
     except (OSError, portalocker.LockException):
         cl._PYOPENCL_NO_CACHE = True  # its variable was read at import
         os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder("pocl")))
+
+
+@cache
+def keep_invokers_in_memory() -> None:
+    """pyopencl would load two modules from its database for each new kernel object, and never let them go.
+
+    Each then takes longer than the last, since it is given a name that none of those has.
+    """
+    from pyopencl import invoker
+
+    if not cl._PYOPENCL_NO_CACHE:
+        stored = invoker.invoker_cache
+        invoker.invoker_cache = type(stored)(stored.identifier, stored.key_builder, safe_sync=False)

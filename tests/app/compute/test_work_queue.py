@@ -1,3 +1,5 @@
+import linecache
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,12 @@ def test_the_device_sees_a_padded_struct_as_it_was_packed(device, program):
 def test_a_struct_that_a_kernel_would_misread_is_refused(dtype, cause):
     with pytest.raises(InputError, match=cause):
         declare_structs(Bad=dtype)
+
+
+def test_a_new_object_of_a_known_kernel_loads_no_python(program):
+    def modules_after_a_new_one():
+        program.kernel("shift").set_scalar_arg_dtypes([None, np.int32, np.float32, np.dtype("V1")])
+        return sum(name.startswith("<generated") for name in linecache.cache)
+
+    *_, before, after = (modules_after_a_new_one() for _ in range(4))
+    assert 0 < before == after
