@@ -155,6 +155,10 @@ class Stepper:
         self.layout = self.kernel.layout
         return is_taken
 
+    def take_pace_of(self, earlier: "Stepper") -> None:
+        """With a margin for slower pieces. On a GPU it spares a new stage two launches of a few steps."""
+        self._steps_per_second = max(self._steps_per_second, earlier._steps_per_second / 16)
+
     def begin_block(self, block: BlockSpec) -> None:
         self._block = block
         self.kernel.begin_block(block.stage_first, block.dt, block.stage_steps * block.dt, block.lag)

@@ -22,6 +22,7 @@ from femtolab.plugins.md.interactions.constraints import hold
 from femtolab.plugins.md.interactions.coulomb import check_edited_charges
 from femtolab.plugins.md.model.configuration import Configuration
 from femtolab.plugins.md.model.frame import Frame
+from femtolab.plugins.md.model.schedules import Schedule
 from femtolab.plugins.md.run.frame_batch import FrameBatch
 from femtolab.plugins.md.run.mesh_balance import MeshBalance
 from femtolab.plugins.md.run.mesh_growth import MeshGrowth
@@ -206,7 +207,7 @@ class LiveSystem:
         """As for a new temperature: nothing is read from the device, and nothing built."""
         old = self.setup
         draws = new.stage is not old.stage and new.stage.initial_temperature not in (None, "keep")
-        is_alike = new.integrator.kind == old.integrator.kind and new.stage.density is None
+        is_alike = self._outline(new) == self._outline(old) and new.stage.density is None
         is_alike &= self.protocol.interactions_of(new.stage) == self.protocol.interactions_of(old.stage)
         if draws or not is_alike or (new.stage, new.integrator) == (old.stage, old.integrator):
             return False
@@ -215,6 +216,12 @@ class LiveSystem:
             return False
         self._use(replace(new, system=system), self.stepper)
         return True
+
+    def _outline(self, setup: Setup) -> object:
+        """Setups that differ in this have other code, which takes long to find out from their pieces."""
+        varying = [name for name, value in setup.integrator if isinstance(value, Schedule)]
+        actions = [type(action) for action in self.protocol.actions_of(setup.stage)]
+        return setup.integrator.kind, varying, actions, setup.stage.density is None
 
     def _rebuild(
         self,
@@ -244,6 +251,8 @@ class LiveSystem:
         plan = plan or (self.plan if len(particles) == len(old.particles) else old.asked_plan)
         thermal_at = None if particles.lacks_velocities else state.step
         stepper = self._new_stepper(system, plan, state)
+        if len(particles) == len(old.particles):
+            stepper.take_pace_of(self.stepper)
         self._use(replace(new, system=system, thermal_at=thermal_at), stepper)
         return [("velocities", temperature)] * (temperature is not None)
 

@@ -284,3 +284,12 @@ def test_a_compression_sets_out_from_a_density_edited_at_its_start(device, block
         one_block(simulation)
     simulation.configuration.scale_to_density(0.7)
     np.testing.assert_allclose(256 / one_block(simulation).scalars["volume"][-2:], [0.75, 0.8], rtol=1e-5)
+
+
+def test_a_new_kernel_begins_at_a_sixteenth_of_the_last_one_s_pace(device):
+    simulation = simulate(device)
+    one_block(simulation)
+    simulation._live.stepper._steps_per_second, first = 16e9, simulation.step
+    simulation.integrator = md.NVE() if simulation.integrator.kind != "nve" else md.Langevin(temperature=1)
+    next(simulation.run_bursts(seconds=3.5e-9))
+    assert simulation.step == first + 3
