@@ -13,7 +13,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5g, h5l, h5o
+from h5py import h5d, h5f, h5g, h5i, h5l, h5o
 from numpy.typing import NDArray
 
 from femtolab.folders import open_replaceable
@@ -92,20 +92,22 @@ def _close(file: h5py.File, raw: io.FileIO) -> None:
 
 def member(group: h5py.Group, name: str) -> Any:
     """The group or dataset at this path, or None. What lies in another file or lacks a filter is refused."""
-    # By HDF5's own identifiers: an h5py object for each group on the way would be most of an opening's time.
-    parent = group.id if isinstance(group, h5py.Group) else None
-    parts = name.encode().split(b"/")
-    for depth, part in enumerate(parts, 1):
-        if not isinstance(parent, h5g.GroupID) or not part or not parent.links.exists(part):
+    # By HDF5's own identifiers: h5py's objects for the file and each group would be most of the time.
+    found = group.id if isinstance(group, h5py.Group) else None
+    for part in name.encode().split(b"/"):
+        if not isinstance(found, h5g.GroupID) or not part or not found.links.exists(part):
             return None
-        if parent.links.get_info(part).type == h5l.TYPE_EXTERNAL:
-            target = os.fsdecode(parent.links.get_val(part)[0])
+        if (kind := found.links.get_info(part).type) == h5l.TYPE_EXTERNAL:
+            target = os.fsdecode(found.links.get_val(part)[0])
             raise ValueError(f"'{name}' is a link to {target}. Open that file instead")
-        if depth < len(parts):
-            try:
-                parent = h5o.open(parent, part)
-            except KeyError:  # a link that leads nowhere
-                return None
+        try:
+            found = h5o.open(found, part)
+        except KeyError:  # a link that leads nowhere
+            return None
+    if kind == h5l.TYPE_HARD and isinstance(found, h5g.GroupID):
+        return h5py.Group(found)
+    if kind == h5l.TYPE_HARD and isinstance(found, h5d.DatasetID) and _is_plain(found):
+        return h5py.Dataset(found, readonly=h5i.get_file_id(found).get_intent() == h5f.ACC_RDONLY)
     node = group.get(name)
     if isinstance(node, h5py.Dataset):
         sources = [source.file_name for source in node.virtual_sources()] if node.is_virtual else []
@@ -113,6 +115,11 @@ def member(group: h5py.Group, name: str) -> Any:
             raise ValueError(f"the values of '{name}' are kept in other files")
         require_filters(node, f"The dataset '{node.name}'")
     return node
+
+
+def _is_plain(dataset: h5d.DatasetID) -> bool:
+    made = dataset.get_create_plist()
+    return not (made.get_nfilters() or made.get_external_count() or made.get_layout() == h5d.VIRTUAL)
 
 
 def names_in(group: h5py.Group | None) -> list[str]:

@@ -13,10 +13,9 @@ from femtolab.plugins.md.trajectory.hdf5_view import dataset_in, member, numbers
 
 
 class Element:
-    def __init__(self, node: h5py.Group | h5py.Dataset, limit: int | None) -> None:
+    def __init__(self, group: h5py.Group | None, value: h5py.Dataset, limit: int | None) -> None:
         """`limit` is the number of rows that the writer has declared finished."""
-        self._group = node if isinstance(node, h5py.Group) else None
-        self.value: h5py.Dataset = node if self._group is None else member(node, "value")
+        self._group, self.value = group, value
         self.is_constant = self._group is None or not self.value.shape
         self._limit = limit
         self._clocks: dict[str, h5py.Dataset | None] = {}
@@ -24,9 +23,9 @@ class Element:
     @classmethod
     def find(cls, parent: h5py.Group, name: str, limit: int | None = None) -> "Element | None":
         node = member(parent, name)
-        value = member(node, "value") if isinstance(node, h5py.Group) else node
+        group, value = (node, member(node, "value")) if isinstance(node, h5py.Group) else (None, node)
         is_numeric = isinstance(value, h5py.Dataset) and value.dtype.kind in "iuf" and value.shape is not None
-        return cls(node, limit) if is_numeric else None
+        return cls(group, value, limit) if is_numeric else None
 
     @property
     def shape(self) -> tuple[int, ...]:
