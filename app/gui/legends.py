@@ -16,6 +16,7 @@ class LegendAbove:
         self._plot, self._legend = plot, legend
         self._laid_out: object = None
         legend.layout.setContentsMargins(0, 0, 0, 0)
+        legend.size = (0, 0)  # pyqtgraph then leaves its size alone, which is slow to set
         legend.setParentItem(plot.plotItem)
         legend.anchor((1, 0), (1, 0), (-8, -1))
 

@@ -213,7 +213,7 @@ class LivePlot(pg.PlotWidget):
     def curves_changed(self) -> None:
         """A curve or a pin has come or gone. An override calls this too."""
         self.pin_button.setVisible(bool(self.curves or self.pins.shown or self.own_pins))
-        if self.legend is not None:
+        if self.legend is not None and self._legend_above is None:
             self.legend.adjustSize()  # pyqtgraph would keep the width of a long name that has gone
         self._lay_out_legend()
 
@@ -251,8 +251,10 @@ class LivePlot(pg.PlotWidget):
 
     def clear_curves(self) -> None:
         """Take all curves off the plot."""
-        for name in list(self.curves):
-            self.remove_curve(name)
+        if self.curves:
+            while self.curves:
+                self.removeItem(self.curves.popitem()[1])
+            self.curves_changed()
 
     def table(self) -> dict[str, ArrayLike]:
         """The columns of the CSV export: every point, not only those drawn."""

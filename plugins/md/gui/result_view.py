@@ -10,6 +10,7 @@ from femtolab.gui import theme
 from femtolab.gui.form import ComboBox, Fold
 from femtolab.plugins.md.analysis.result import Column, Result
 from femtolab.plugins.md.gui.noted_plot import NotedPlot
+from femtolab.plugins.md.viewmodel.analyses import CATCHING_UP
 from femtolab.plugins.md.viewmodel.overlays import labels_of, numbers_of, typeset
 from femtolab.plugins.md.viewmodel.scalar_curves import labelled
 
@@ -70,6 +71,9 @@ class ResultView(QWidget):
 
     def show_outcome(self, outcome: Result | str) -> None:
         """A result, or the reason why there is none."""
+        if outcome is CATCHING_UP:  # making the curves again would hold the window as the run begins
+            self.result = None
+            return
         if isinstance(outcome, Result) and not (outcome.samples and len(outcome.columns[0].values)):
             outcome = "Waiting for more data"
         self.result = outcome if isinstance(outcome, Result) else None

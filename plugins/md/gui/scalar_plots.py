@@ -1,6 +1,5 @@
 """The energy, temperature and pressure plots, with the frame that is shown, the run's changes and a range."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from PySide6.QtWidgets import QMenu
 from femtolab.gui import theme
 from femtolab.gui.buttons import menu_button
 from femtolab.plugins.md.gui.noted_plot import NotedPlot
+from femtolab.plugins.md.gui.plot_marks import MARK_COLOUR, PlotMarks
 from femtolab.plugins.md.model.frame import Reals
 from femtolab.plugins.md.viewmodel.history import History
 from femtolab.plugins.md.viewmodel.scalar_curves import ScalarCurves, title_of
@@ -22,7 +22,6 @@ _TICK_MS = 120  # one plot's curves are redrawn at each, so that input never wai
 _SPARING_TICK_MS = 250
 _NEXT_CURVE_MS = 1
 _MOST_MARKS = 40
-_MARK_COLOUR = "#868b93"
 _HINT = "Click to go to a frame, drag to analyse a range, Shift-drag to move, scroll to zoom"
 
 
@@ -52,11 +51,11 @@ class ScalarPlot(NotedPlot):
         super().__init__("Time", "", viewBox=(box := _RangeBox(enableMenu=False)))
         self.observable = observable
         self.shown = ScalarCurves(("", ""), {})
-        self.marks: dict[int, pg.InfiniteLine] = {}
+        self.marks = PlotMarks(box)
         self._colour = colour
         self._drawn: object = None
         self._is_dragging = False
-        pen = pg.mkPen(_MARK_COLOUR, width=2)
+        pen = pg.mkPen(MARK_COLOUR, width=2)
         self.marker = pg.InfiniteLine(movable=True, pen=pen, hoverPen=pg.mkPen(pen.color(), width=3))
         self.marker.setZValue(10)
         self.marker.sigDragged.connect(lambda line: self.sought.emit(line.value()))
@@ -69,7 +68,6 @@ class ScalarPlot(NotedPlot):
             self.addItem(item, ignoreBounds=True)
         self.scene().sigMouseClicked.connect(self._seek_click)
         box.dragged.connect(self._drag_range)
-        box.sigXRangeChanged.connect(self._thin_labels)
         self.setStatusTip(_HINT)
 
     def show_history(self, history: History, has_times: bool, absent: str) -> bool:
@@ -112,25 +110,8 @@ class ScalarPlot(NotedPlot):
                 self.region.setRegion(places)
 
     def _show_marks(self, history: History) -> None:
-        reached = [step for step in sorted(history.marks) if self.shown.place_of(step) is not None]
-        wanted = reached[-_MOST_MARKS:]
-        for step in [
-            s for s, line in self.marks.items() if s not in wanted or line.name() != history.marks[s]
-        ]:
-            self.removeItem(self.marks.pop(step))
-        for step in wanted:
-            if step not in self.marks:
-                self.marks[step] = _mark(history.marks[step])
-                self.addItem(self.marks[step], ignoreBounds=True)
-            self.marks[step].setValue(self.shown.place_of(step))
-        self._thin_labels()
-
-    def _thin_labels(self) -> None:
-        """A mark that the next one crowds has its name only as a tooltip."""
-        lines, box = [self.marks[step] for step in sorted(self.marks)], self.getViewBox()
-        gap = self.fontMetrics().height() * box.viewRect().width() / max(box.width(), 1)
-        for line, following in itertools.zip_longest(lines, lines[1:]):
-            line.label.setVisible(following is None or following.value() - line.value() >= gap)
+        places = [(self.shown.place_of(step), text) for step, text in sorted(history.marks.items())]
+        self.marks.show(dict([(place, text) for place, text in places if place is not None][-_MOST_MARKS:]))
 
     def _drag_range(self, low: float, high: float, is_done: bool) -> None:
         if not any(points.size for points in self.shown.points.values()):
@@ -146,14 +127,6 @@ class ScalarPlot(NotedPlot):
         inside = box.sceneBoundingRect().contains(event.scenePos())
         if self.curves and inside and event.button() == Qt.MouseButton.LeftButton and not event.isAccepted():
             self.sought.emit(box.mapSceneToView(event.scenePos()).x())
-
-
-def _mark(text: str) -> pg.InfiniteLine:
-    line = pg.InfiniteLine(pen=pg.mkPen(_MARK_COLOUR, style=Qt.PenStyle.DashLine), name=text)
-    looks = {"position": 0.99, "rotateAxis": (1, 0), "anchors": [(1, 0.1), (1, 0.1)], "color": _MARK_COLOUR}
-    line.label = pg.InfLineLabel(line, text.replace("{", "{{").replace("}", "}}"), **looks)
-    line.setToolTip(Qt.convertFromPlainText(text))
-    return line
 
 
 class ScalarPlots(QObject):

@@ -31,6 +31,8 @@ _GPU_SHARE, _CPU_SHARE = 0.02, 0.03
 _SMALL_FRAME = 20_000  # particles
 _KEPT_RESULTS = 32
 _NOT_RECORDED = "This run is not recorded, so it can be analysed only from now on, as it goes"
+#: The outcome from a run's start or end until its frame is analysed. Like the picture, a plot may lag.
+CATCHING_UP = "Catching up…"
 
 #: What is analysed: the frame shown, the run since its last change, all of it, or a range of steps.
 Scope = Literal["frame", "latest", "whole", "range"]
@@ -130,7 +132,13 @@ class Analyses:
         if not (goes_on or (self._is_span_restored and isinstance(mode, Replay))):
             self._forget_span()
         self._is_span_restored = False
-        self.restart()
+        is_alike = run is not None and before is not None and before.system.is_like(mode.system)
+        of_frames = self._of_frames
+        self.restart(meanwhile=CATCHING_UP if is_alike and not self.averages else "")
+        # Freeing device memory during a launch can hold every thread until it ends. So a run that begins
+        # takes over the buffers, unless they would keep an earlier run's last frame until such a time.
+        if is_alike and not isinstance(before, Live):
+            self._of_frames = of_frames
 
     def set_frame(self, system: ViewedSystem, frame: Frame) -> None:
         """Take what is on the screen now. A late picture of another system is ignored."""
@@ -163,7 +171,7 @@ class Analyses:
             self._scope_before_span = self._wanted_scope
         self.set_scope("range")
 
-    def restart(self, blocks_ahead: int = 0) -> None:
+    def restart(self, blocks_ahead: int = 0, meanwhile: str = "") -> None:
         """Forget the outcome. An average of a run begins this many blocks after the frame on the screen."""
         if not self.kinds:
             return
@@ -172,7 +180,7 @@ class Analyses:
         self._probe = self._analysed = None
         self._of_frames = OfFrames()
         self._due, self._key = 0.0, ""
-        self._show("")
+        self._show(meanwhile)
         if self._mode is not None and self.averages:
             self._start_average(self._mode.system, blocks_ahead)
         if self._run is not None:

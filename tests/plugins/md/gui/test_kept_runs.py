@@ -34,7 +34,7 @@ def step_to(user, step):
 
 
 def marks(user):
-    return {round(line.value(), 9): line.name() for line in user.md.plots["Temperature"].marks.values()}
+    return {round(place, 9): mark.text for place, mark in user.md.plots["Temperature"].marks.shown.items()}
 
 
 def test_a_live_run_is_scrubbed_marked_analysed_and_continued_after_a_stop(user, device):
@@ -191,3 +191,23 @@ def test_quitting_finishes_a_short_block_and_asks_about_a_long_one(user, monkeyp
     with open_trajectory(path) as trajectory:
         assert trajectory.steps[-1] == kept
     assert ("400 steps" in kept_run(path).summary) == bool(kept)
+
+
+def test_the_analysis_keeps_its_curves_through_a_run_and_the_marks_follow_the_axis(user):
+    view, plot = user.md.analysis.view, user.md.plots["Temperature"]
+    user.shrink(blocks=3, steps=32)
+    user.until(lambda: view.result and not user.md.analysis.single.busy)
+    [curve], lattice = view.plot.curves.values(), view.result
+    step_to(user, 32)
+    user.type(integrator__temperature=0.5)
+    user.press("Run")
+    user.finish_job()
+    user.until(lambda: marks(user) == {0.096: "T = 0.5"})
+    user.until(lambda: view.result and view.result["g"].tolist() != lattice["g"].tolist())
+    assert list(view.plot.curves.values()) == [curve]
+    assert curve.getOriginalDataset()[1].tolist() == view.result["g"].tolist()
+
+    box, [mark] = plot.getViewBox(), plot.marks.shown.values()
+    box.setXRange(0.076, 0.176, padding=0)
+    user.until(lambda: mark.strip.x() == pytest.approx(box.width() / 5, abs=1))
+    assert mark.line.line().length() == box.height() and "0.5" in mark.strip.toolTip()
