@@ -26,10 +26,7 @@ def avoid_unusable_caches() -> None:
 
 @cache
 def keep_invokers_in_memory() -> None:
-    """pyopencl would load two modules from its database for each new kernel object, and never let them go.
-
-    Each then takes longer than the last, since it is given a name that none of those has.
-    """
+    """pyopencl would read up to two modules from its database for each new kernel object."""
     from pyopencl import invoker
 
     if not cl._PYOPENCL_NO_CACHE:

@@ -1,7 +1,6 @@
-import linecache
-
 import numpy as np
 import pytest
+from pytools.py_codegen import PicklableModule
 
 from femtolab.compute import Kernel, WorkQueue, declare_structs, struct_packer
 from femtolab.errors import DeviceError, InputError
@@ -67,10 +66,11 @@ def test_a_struct_that_a_kernel_would_misread_is_refused(dtype, cause):
         declare_structs(Bad=dtype)
 
 
-def test_a_new_object_of_a_known_kernel_loads_no_python(program):
-    def modules_after_a_new_one():
+def test_a_new_object_of_a_known_kernel_loads_no_python(program, monkeypatch):
+    def make():
         program.kernel("shift").set_scalar_arg_dtypes([None, np.int32, np.float32, np.dtype("V1")])
-        return sum(name.startswith("<generated") for name in linecache.cache)
 
-    *_, before, after = (modules_after_a_new_one() for _ in range(4))
-    assert 0 < before == after
+    make()  # stores its modules, if the database lacks them
+    make()
+    monkeypatch.setattr(PicklableModule, "__setstate__", lambda *_: pytest.fail("a module was loaded again"))
+    make()
