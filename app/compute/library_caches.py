@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from functools import cache
 
 import platformdirs
 import portalocker
@@ -22,13 +21,3 @@ def avoid_unusable_caches() -> None:
     except (OSError, portalocker.LockException):
         cl._PYOPENCL_NO_CACHE = True  # its variable was read at import
         os.environ.setdefault("POCL_CACHE_DIR", str(cache_folder("pocl")))
-
-
-@cache
-def keep_invokers_in_memory() -> None:
-    """pyopencl would read up to two modules from its database for each new kernel object."""
-    from pyopencl import invoker
-
-    if not cl._PYOPENCL_NO_CACHE:
-        stored = invoker.invoker_cache
-        invoker.invoker_cache = type(stored)(stored.identifier, stored.key_builder, safe_sync=False)

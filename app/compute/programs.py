@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from femtolab.compute.library_caches import keep_invokers_in_memory
 from femtolab.errors import BuildError
 from femtolab.folders import cache_folder, replacing
 from femtolab.folders.names import clear_dead_claims
@@ -60,7 +59,6 @@ class ProgramCache:
     """Not pyopencl's disk cache, whose lock file outlives a killed process and stalls every later build."""
 
     def __init__(self, context: cl.Context, fingerprint: str) -> None:
-        keep_invokers_in_memory()
         self.context = context
         self._fingerprint = fingerprint
         self._recent: OrderedDict[str, Program] = OrderedDict()

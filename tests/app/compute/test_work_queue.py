@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from pytools.py_codegen import PicklableModule
 
 from femtolab.compute import Kernel, WorkQueue, declare_structs, struct_packer
 from femtolab.errors import DeviceError, InputError
@@ -64,13 +63,3 @@ def test_the_device_sees_a_padded_struct_as_it_was_packed(device, program):
 def test_a_struct_that_a_kernel_would_misread_is_refused(dtype, cause):
     with pytest.raises(InputError, match=cause):
         declare_structs(Bad=dtype)
-
-
-def test_a_new_object_of_a_known_kernel_loads_no_python(program, monkeypatch):
-    def make():
-        program.kernel("shift").set_scalar_arg_dtypes([None, np.int32, np.float32, np.dtype("V1")])
-
-    make()  # stores its modules, if the database lacks them
-    make()
-    monkeypatch.setattr(PicklableModule, "__setstate__", lambda *_: pytest.fail("a module was loaded again"))
-    make()
