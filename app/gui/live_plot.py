@@ -83,9 +83,9 @@ class _Axis(pg.AxisItem):
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         """pyqtgraph gives large values six digits, so those of a narrow range would read alike."""
-        texts = super().tickStrings(values, scale, spacing)
-        if self.logMode or all(abs(value) < 1e4 * max(spacing, 1) for value in values):
-            return texts
+        low, high = self.range  # and not `spacing`, or the levels of one axis would be written differently
+        if self.logMode or max(abs(low), abs(high)) < max(1e4, 100 * abs(high - low)):
+            return super().tickStrings(values, scale, spacing)
         return [f"{value * scale:.12g}" for value in values]
 
     def logTickValues(self, low: float, high: float, size: float, linear_ticks: list[Any]) -> list[Any]:

@@ -485,9 +485,17 @@ def test_a_spectrum_over_frequency_is_asked_about_drawn_and_fitted(user, tmp_pat
     user.open(tmp_path / "m.txt")
     window = user.answer("Frequency (GHz)").calculation.window
     assert (window.start, window.stop, window.unit) == (65054, 65355, user.view.plot.unit)
-    assert user.view.plot.getAxis("bottom").tickStrings([65100.05, 65100.1], 1, 0.05) == [
-        "65100.05",
-        "65100.1",
-    ]
     user.click(user.panel.fit_button)
     assert user.workspace.fit.estimates["temperature"].value == pytest.approx(1400, abs=2)
+
+
+def test_the_ticks_of_a_narrow_range_are_all_written_in_full(qtbot):
+    plot = SpectrumPlot("y")
+    qtbot.addWidget(plot)
+    plot.set_axis("MHz", False)
+    axis = plot.getAxis("bottom")
+    for low, high in ((2170, 2172), (2170, 2170.00001)):
+        plot.show_range(low, high)
+        for spacing, values in axis.tickValues(*axis.range, 900):
+            texts = axis.tickStrings(values, 1, spacing)
+            assert "e" not in "".join(texts) and list(map(float, texts)) == pytest.approx(values, abs=1e-4)
