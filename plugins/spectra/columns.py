@@ -74,7 +74,8 @@ def stated_kind(table: AnyTable, heading: str) -> headings.Kind | None:
 
 def axis_of(table: AnyTable, settings: FitSettings) -> int:
     if settings.axis_column is None:
-        return axis_among(tuple(table.headings), settings.unit)
+        own = headings.axis_unit(table.headings[0]) if is_ours(table) else None
+        return axis_among(tuple(table.headings), settings.unit or own)
     return _named_column(table, dict(enumerate(table.headings)), settings.axis_column, "axis_column")
 
 
@@ -98,9 +99,13 @@ def _named_column(table: AnyTable, names: Mapping[int, str], column: str, key: s
 def axis_among(names: tuple[str, ...], unit: AxisUnit | None) -> int:
     """Beside another axis a frequency is often a detuning, so it counts only if `unit` asks for it."""
     if frequencies := set(filter(headings.is_frequency, names)):
-        others = set(filter(headings.is_axis, names)) - frequencies
+        # A unit alone makes an axis of the first column, and of another only for want of a better one.
+        axes = set(filter(headings.is_axis, names))
+        sure = set(filter(headings.is_named_axis, names))
+        others = (axes & (sure | {names[0]}) if sure & frequencies else axes) - frequencies
         passed_over = others if unit in HERTZ or not (unit or others) else frequencies
-        names = tuple("" if name in passed_over else name for name in names)
+        unsure = {name for name in frequencies - sure - {names[0]} if headings.axis_unit(name) != unit}
+        names = tuple("" if name in passed_over or name in unsure else name for name in names)
     for test in (headings.is_only_axis, headings.has_axis_word):
         found = [index for index, name in enumerate(names) if test(name) and not headings.kind_of(name)]
         if found and (len(names) > 2 or found[0] == 0 or headings.has_axis_word(names[1])):

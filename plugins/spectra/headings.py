@@ -23,6 +23,8 @@ _FREQUENCY_UNITS = {
     for unit, prefix in zip(HERTZ, ("tera", "giga", "mega", "kilo", ""), strict=True)
 }
 _AXIS = re.compile("|".join([_AXIS_WORD, *_AXIS_UNITS.values(), *_FREQUENCY_UNITS.values()]))
+#: It names an axis if a unit follows, as in "ν (cm-1)" and "f/GHz".
+_SYMBOL = re.compile(r"^\W*(f|nu|ν)(?![a-z])")
 #: As in "Frequency offset", "Δν", "f - f0" and "Frequency - 193.4 THz".
 _RELATIVE = re.compile(
     r"detun|offset|shift|(?<![a-z])rel(ative|\b|_)|delta|[δ∆]|[-–] ?(\d|(f|ν|v|nu)_?[0₀c])"
@@ -72,8 +74,16 @@ def is_axis(heading: str) -> bool:
 
 def is_only_axis(text: str) -> bool:
     """Whether it names an axis and nothing else, as a heading does and a sentence does not."""
-    rest = re.sub(r"\b(in|air|vac|vacuum)\b|[\W\d_]", "", _AXIS.sub(" ", text.lower()))
+    rest = _AXIS.sub(" ", _SYMBOL.sub(" ", text.lower()) if axis_unit(text) in HERTZ else text.lower())
+    rest = re.sub(r"\b(in|air|vac|vacuum)\b|[\W\d_]", "", rest)
     return names_axis(text) and not rest
+
+
+def is_named_axis(heading: str) -> bool:
+    """By more than a unit, which "alpha (cm-1)" and "Rate (Hz)" have too."""
+    if _SYMBOL.match(heading.lower()):
+        return is_axis(heading)
+    return (is_only_axis(heading) or has_axis_word(heading)) and not kind_of(heading)
 
 
 def axis_unit(heading: str) -> AxisUnit | None:

@@ -200,7 +200,8 @@ def measurement_in(
 
     found = _axis_unit(table, table.headings[axis], unit)
     axis_unit = found or _unit_among(lines, x, table.headings[axis]) or _ask_axis(table, axis, "unit")
-    if axis_unit in HERTZ or "detun" in table.headings[axis].lower():
+    is_detuning = unit is None and "detun" in table.headings[axis].lower()
+    if is_detuning or (axis_unit in HERTZ and not is_ours(table)):
         _refuse_detuning(table.name, table.headings[axis], x, axis_unit)
     if axis_unit != unit:
         medium = " in vacuum" * (is_wavelength(axis_unit) and not axis_unit.endswith("-air"))
@@ -296,16 +297,17 @@ def _ask_axis(table: AnyTable, axis: int, key: str) -> AxisUnit:
 
 
 def _refuse_detuning(name: str, heading: str, x: np.ndarray, unit: AxisUnit) -> None:
-    low, high = x.min(), x.max()
+    low, high, other_cure = x.min(), x.max(), ""
+    sign = f"runs from {low:g} to {high:g} {unit}"
     if headings.is_relative(heading):
         sign = f"is headed '{heading}'"
-    elif low < 0 or (low < high / 50 and high * HERTZ[unit] < _WIDEST_SCAN):
-        sign = f"runs from {low:g} to {high:g} {unit}"
-    else:
-        return
+    elif low >= 0:
+        if low >= high / 50 or high * HERTZ[unit] >= _WIDEST_SCAN or "absolute" in heading.lower():
+            return
+        other_cure = f" If they are no detuning, head them 'Absolute frequency ({unit})'."
     raise InputError(
         f"{name} {sign}, so its positions are a detuning from an unknown centre. "
-        f"Add the centre to each, and head them '{AXIS_LABELS[unit]}'."
+        f"Add the centre to each, and head them '{AXIS_LABELS[unit]}'.{other_cure}"
     )
 
 

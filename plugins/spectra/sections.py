@@ -38,8 +38,8 @@ class Draft:
     def __init__(
         self, calculation: Calculation, lists: tuple[LineList, ...], wanted: tuple[float, float] | None = None
     ) -> None:
-        check_slit_unit(calculation)
         window, slit = calculation.window, calculation.slit
+        check_slit_unit(slit, window.unit)
         wanted = wanted or window.wavenumbers
         self.calculation, self.lists, self.layers = calculation, lists, conditions_of(calculation, lists)
         self.amounts = amounts_of(calculation, lists, *wanted) if calculation.absorbers else []

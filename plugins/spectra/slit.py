@@ -25,7 +25,7 @@ from femtolab.plugins.spectra.quantities import (
     to_wavenumber,
 )
 from femtolab.plugins.spectra.questions import OpenQuestion
-from femtolab.plugins.spectra.settings import MAX_POINTS, Calculation, Window
+from femtolab.plugins.spectra.settings import MAX_POINTS, Window
 
 MAX_WEIGHTS = 10_000_001
 _GAUSSIAN_REACH = 3.0  # full widths, beyond which 2e-12 of the area lies
@@ -33,9 +33,8 @@ _GAUSSIAN_REACH = 3.0  # full widths, beyond which 2e-12 of the area lies
 _BINS_PER_WIDTH = {"gaussian": 100, "triangular": 400}
 
 
-def check_slit_unit(calculation: Calculation) -> None:
-    """Beside a window in another unit than cm⁻¹, a bare width could be meant either way."""
-    slit, unit = calculation.slit, calculation.window.unit
+def check_slit_unit(slit: Slit | None, unit: AxisUnit) -> None:
+    """Beside an axis in another unit than cm⁻¹, a bare width could be meant either way."""
     if unit != "cm-1" and isinstance(slit, GaussianSlit | TriangularSlit) and slit.unit is None:
         choices = {str(each): AXIS_LABELS[each] for each in (unit, "cm-1")}
         raise OpenQuestion(f"In which unit is the slit's width of {slit.width:g}?", "slit.unit", choices)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from femtolab.plugins.spectra.constants import LIGHT_SPEED, PLANCK
-from femtolab.plugins.spectra.quantities import Quantity
+from femtolab.plugins.spectra.quantities import HERTZ, Quantity
 
 _LONGEST = 80
 #: Powers of energy, time, length and solid angle.
@@ -26,6 +26,7 @@ _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
 _NAMES: dict[str, tuple[float, Dimension]] = {
     **{f"{prefix}m": (100 * size, _LENGTH) for prefix, size in _PREFIXES.items()},
     **{f"{prefix}w": (size, _POWER) for prefix, size in _PREFIXES.items()},
+    **{unit.lower(): (size, (0, -1, 0, 0)) for unit, size in HERTZ.items()},
     **dict.fromkeys(("watt", "watts"), (1.0, _POWER)),
     **dict.fromkeys(("micron", "microns"), (1e-4, _LENGTH)),
     **dict.fromkeys(("å", "a", "angstrom"), (1e-8, _LENGTH)),
@@ -39,7 +40,6 @@ _NAMES: dict[str, tuple[float, Dimension]] = {
     "cm": (1.0, _LENGTH),
     "megametre": (1e8, _LENGTH),
     "wavenumber": (1.0, (0, 0, -1, 0)),
-    "hz": (1.0, (0, -1, 0, 0)),
     "ppm": (1e-6, _NONE),
     "ppb": (1e-9, _NONE),
 }

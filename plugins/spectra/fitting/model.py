@@ -44,8 +44,11 @@ class Model:
         measurement: Measurement,
         lists: Sequence[LineList],
     ) -> None:
-        check_slit_unit(start)
-        if measurement.unit in HERTZ and not start.absorbers:
+        is_frequency, has_window = measurement.unit in HERTZ, bool(start.window.model_fields_set)
+        check_slit_unit(
+            start.slit, measurement.unit if is_frequency and not has_window else start.window.unit
+        )
+        if is_frequency and not start.absorbers:
             _refuse_detuning(measurement, lists)
         self._synthesizer, self.start, self.settings, self.measurement = (
             synthesizer,

@@ -99,7 +99,7 @@ class Fit:
 
         Args:
             path: The file to write. One of that name is replaced, unless it is one of `files`.
-            unit: Wavelengths in this unit, such as "nm", are written too. None means that of the data.
+            unit: Positions in this unit, such as "nm" or "GHz", are written too. None means that of the data.
         """
         with replacing(Path(path), inputs=self.files) as draft:
             self.write(draft, Path(path).suffix, unit)

@@ -165,7 +165,9 @@ def _spread(jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     roots = directions.T / np.maximum(singular, 1e-15)
     spread = np.linalg.norm(roots, axis=1)
     # Beyond 1e4 the columns differ by no more than the error of their own differences.
-    deviations = np.where((norms > 0) & (spread < 1e4), spread / np.maximum(norms, 1e-300), math.inf)
+    deviations = np.divide(
+        spread, norms, np.full(len(norms), math.inf), where=(norms > 1e-300) & (spread < 1e4)
+    )
     return deviations, (roots @ roots.T / np.outer(spread, spread)).clip(-1, 1)
 
 

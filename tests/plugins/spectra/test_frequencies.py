@@ -8,9 +8,11 @@ from scipy import constants
 from femtolab.errors import InputError
 from femtolab.jobs import finish
 from femtolab.plugins.spectra import (
+    Calculation,
     FitSettings,
     OpenQuestion,
     Synthesizer,
+    fit_series,
     fit_spectrum,
     read_fit,
     read_lines,
@@ -120,3 +122,66 @@ def test_the_command_fits_part_of_a_spectrum_in_megahertz(femtolab, tmp_path):
     assert json.loads(done.stdout)["estimates"]["temperature"]["value"] == pytest.approx(1200, abs=2)
     assert output.read_text(encoding="utf-8").startswith("Frequency (MHz),")
     np.testing.assert_allclose(read_fit(output).measurement.wavenumber, nu[10:], rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("header", "axis", "per_wavenumber"),
+    [
+        ("Frequency (THz),Transmittance,alpha (cm-1)", 0, GHZ / 1e3),
+        ("Frequency (GHz),Transmittance,Radiance per wavenumber", 0, GHZ),
+        ("f/GHz,Transmittance,Skin depth (um)", 0, GHZ),
+        ("# nu/thz,Transmittance,Error", 0, GHZ / 1e3),
+        ("Frequency (GHz),Transmittance,ν (cm-1)", 2, 1),
+        ("Position (cm-1),Transmittance,Frequency (GHz)", 0, 1),
+        ("Detuning (MHz),Transmittance,Position (cm-1)", 2, 1),
+    ],
+)
+def test_values_with_a_length_in_their_unit_are_no_axis(header, axis, per_wavenumber, tmp_path):
+    columns = [[1, 2, 4], Y, [1, 2, 4]]
+    columns[axis] = NU * per_wavenumber
+    read = read_measurement(saved(tmp_path, header, *columns), column=2)
+    np.testing.assert_allclose([read.wavenumber, read.values], [NU, Y], rtol=1e-14)
+
+
+def test_a_further_column_in_hertz_is_the_axis_only_when_asked_for(tmp_path):
+    path = saved(tmp_path, "x,Transmittance,Probe (GHz)", NU.round(), Y, NU * GHZ)
+    with pytest.raises(OpenQuestion, match="no known unit for its positions"):
+        read_measurement(path, column=2)
+    np.testing.assert_allclose(read_measurement(path, column=2, unit="GHz").wavenumber, NU, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("unit", "in_si"),
+    [("W/m2/sr/Hz", 1), ("mW/m2/sr/GHz", 1e-12), ("W m-2 sr-1 MHz-1", 1e-6), ("W/(cm² sr THz)", 1e-8)],
+)
+def test_a_radiance_per_frequency_is_converted(unit, in_si, tmp_path):
+    read = read_measurement(saved(tmp_path, f"Frequency (GHz),Radiance ({unit})", NU * GHZ, Y))
+    np.testing.assert_allclose(read.values, np.multiply(Y, in_si * 1e-4 * GHZ * 1e9), rtol=1e-13)
+
+
+def test_a_wide_microwave_spectrum_can_say_that_it_is_absolute(tmp_path):
+    with pytest.raises(InputError, match=r"detuning.*'Absolute frequency \(GHz\)'"):
+        read_measurement(saved(tmp_path, "Frequency (GHz),Transmittance", [2, 115, 270], Y))
+    read = read_measurement(saved(tmp_path, "Absolute frequency (GHz),Transmittance", [2, 115, 270], Y))
+    np.testing.assert_allclose(read.wavenumber * GHZ, [2, 115, 270])
+
+
+def test_an_export_in_frequency_is_read_in_frequency(tmp_path, device):
+    calculation = calculation_for(0, 5, 0.01)
+    Synthesizer(device, {"a": make_lines([3.845])}).compute(calculation).save(tmp_path / "s.csv", "GHz")
+    read = read_measurement(tmp_path / "s.csv")
+    assert read.unit == "GHz" and read_measurement(tmp_path / "s.csv", unit="cm-1").unit == "cm-1"
+    np.testing.assert_allclose(read.wavenumber, np.linspace(0, 5, 501), rtol=1e-11)
+
+
+def test_a_bare_slit_width_is_asked_about_beside_frequencies(tmp_path, device):
+    path = saved(tmp_path, "THz,Transmittance", np.linspace(62.96, 63, 9), np.ones(9))
+    start = Calculation(slit={"shape": "gaussian", "width": 0.002})
+    for job in (fit_spectrum, fit_series):
+        with pytest.raises(OpenQuestion, match=r"width of 0\.002.*THz, cm-1"):
+            finish(job(start, FitSettings(file=path), Synthesizer(device)))
+
+
+def test_a_script_can_still_read_a_detuning_in_wavenumbers_to_add_its_centre(tmp_path):
+    read = read_measurement(saved(tmp_path, "Detuning (cm-1),Transmittance", [-1, 0, 1], Y), unit="cm-1")
+    assert read.wavenumber.tolist() == [-1, 0, 1]
