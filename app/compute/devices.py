@@ -115,7 +115,7 @@ class Device:
     def build(
         self, source: str, defines: Mapping[str, object] | None = None, options: Sequence[str] = ()
     ) -> Program:
-        """A built program, from the memory or disk cache if it is there.
+        """A built program, from the memory or disk cache if it is there. One with an #include is not cached.
 
         Args:
             source: The OpenCL text.

@@ -1,6 +1,7 @@
 """Building OpenCL programs, with a cache in memory and on disk."""
 
 import hashlib
+import re
 import threading
 import warnings
 from collections import OrderedDict
@@ -65,6 +66,8 @@ class ProgramCache:
         self._lock = threading.Lock()
 
     def build(self, source: str, options: tuple[str, ...]) -> Program:
+        if re.search(r"#\s*include", source):  # no key would tell that a header has been edited
+            return Program(_COMPILER.submit(self._compile, source, list(options)).result())
         key = hashlib.sha256(repr((self._fingerprint, cl.VERSION, options, source)).encode()).hexdigest()
         with self._lock:
             program = self._recent.get(key)

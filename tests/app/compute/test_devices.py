@@ -1,12 +1,13 @@
 import gc
 import os
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
-from femtolab.compute import find_device, list_devices
+from femtolab.compute import devices, find_device, list_devices
 from femtolab.compute.programs import ProgramCache
 from femtolab.compute.workloads import PlanKey, remember_plan, tuned_plan
 from femtolab.errors import BuildError, DeviceError
@@ -42,9 +43,12 @@ def test_programs_are_cached_by_source_and_defines(device):
 
 
 def test_a_context_outlives_its_device_once_it_has_had_work(device, monkeypatch):
-    monkeypatch.setattr(os, "getpid", lambda: -1)  # as in a forked child, which has no context yet
+    parents = device.context
+    # As in a forked child, which has no context yet.
+    monkeypatch.setattr(devices, "os", SimpleNamespace(getpid=lambda: 0, environ=os.environ))
+    monkeypatch.setattr(devices, "_worked_in", set())
     probed = find_device(device.index)
-    assert probed.context != device.context
+    assert probed.context != parents
     program = weakref.ref(probed.build(SOURCE, {"VALUE": 5}))
     assert find_device(device.index).build(SOURCE, {"VALUE": 5}) is program()
     del probed
@@ -59,6 +63,14 @@ def test_a_context_outlives_its_device_once_it_has_had_work(device, monkeypatch)
     later = find_device(device.index)
     assert later.build(SOURCE, {"VALUE": 5}) is program()
     assert filled(later, program()) == 5
+
+
+def test_a_later_job_sees_a_header_that_was_edited(device, tmp_path):
+    for value in (1, 2):
+        (tmp_path / "value.h").write_text(f"#define VALUE {value}")
+        later = find_device(device.index)
+        program = later.build(f'#include "value.h"\n{SOURCE}', options=[f"-I{tmp_path.as_posix()}"])
+        assert filled(later, program) == value
 
 
 def test_a_damaged_cached_program_is_built_again(device, tmp_path, monkeypatch):
