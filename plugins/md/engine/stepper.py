@@ -156,7 +156,7 @@ class Stepper:
         return is_taken
 
     def take_pace_of(self, earlier: "Stepper") -> None:
-        """With a margin for slower pieces. On a GPU it spares a new stage two launches of a few steps."""
+        """Of one with the same forces, less a margin. On a GPU it spares a new stage two short launches."""
         self._steps_per_second = max(self._steps_per_second, earlier._steps_per_second / 16)
 
     def begin_block(self, block: BlockSpec) -> None:

@@ -165,7 +165,7 @@ class LiveSystem:
     def observables(self) -> dict[str, float]:
         if self._present is None:
             self._present = self.stepper.peek(with_frame=False).totals
-        found = self.stepper.layout.observables(self._present[-1:])
+        found = self.stepper.layout.observables(self._present[-1:].copy())  # a piece may work in place
         return {name: float(column[0]) for name, column in found.items()}
 
     def write_into(self, configuration: Configuration) -> None:
@@ -251,7 +251,8 @@ class LiveSystem:
         plan = plan or (self.plan if len(particles) == len(old.particles) else old.asked_plan)
         thermal_at = None if particles.lacks_velocities else state.step
         stepper = self._new_stepper(system, plan, state)
-        if len(particles) == len(old.particles):
+        forces = self.protocol.interactions_of
+        if len(particles) == len(old.particles) and forces(new.stage) == forces(old.stage):
             stepper.take_pace_of(self.stepper)
         self._use(replace(new, system=system, thermal_at=thermal_at), stepper)
         return [("velocities", temperature)] * (temperature is not None)

@@ -1,11 +1,16 @@
 """Changes, errors and interruptions between and inside blocks."""
 
+import itertools
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from femtolab.compute.workloads import remember_plan
 from femtolab.errors import InputError
 from femtolab.plugins import md
+from femtolab.plugins.md.engine import stepper
 from femtolab.plugins.md.run.live_system import LiveSystem
 from tests.plugins.md.engine.support import liquid, same_bits
 from tests.plugins.md.run.test_recording import assert_same_contents
@@ -293,3 +298,27 @@ def test_a_new_kernel_begins_at_a_sixteenth_of_the_last_one_s_pace(device):
     simulation.integrator = md.NVE() if simulation.integrator.kind != "nve" else md.Langevin(temperature=1)
     next(simulation.run_bursts(seconds=3.5e-9))
     assert simulation.step == first + 3
+
+
+def test_a_stage_with_other_forces_does_not_trust_the_last_one_s_pace(device, monkeypatch):
+    simulation = simulate(device, blocks=1, steps=4, stages=[md.Stage(without=("pair",)), md.Stage()])
+    simulation._live.stepper._steps_per_second = 1e30
+    monkeypatch.setattr(stepper, "time", SimpleNamespace(perf_counter=itertools.count(0, 1e-9).__next__))
+    one_block(simulation)
+    next(simulation.run_bursts(seconds=1e-4))
+    assert simulation.step == 5
+
+
+class InPlace(SpeedAlongX):
+    def piece(self, system):
+        def observe(sums):
+            sums["speed"] /= 256
+            return {"speed": sums["speed"]}
+
+        return replace(super().piece(system), observe=observe)
+
+
+def test_an_observer_that_works_in_place_gives_the_same_status_twice(device):
+    simulation = simulate(device, actions=[InPlace()])
+    speed = one_block(simulation).scalars["speed"][-1]
+    assert [simulation.status()["speed"] for _ in range(2)] == [speed, speed]
