@@ -55,7 +55,7 @@ def branch_at(settings: RunSettings, trajectory: Trajectory, index: int) -> RunS
     has_moved_on = isinstance(getattr(integrator, "temperature", None), Schedule)
     if place.steps and (has_moved_on or trajectory[index].velocities is not None):
         first = first.replace(initial_temperature=None)
-    stretches = _stretches(stages[present.index - (not place.steps)], step, trajectory) if step else {}
+    stretches = _stretches(stages[present.index - (not place.steps)], index, trajectory) if step else {}
     return settings.replace(stage=_in_stretched_box([place.onward(first), *later], stretches))
 
 
@@ -142,16 +142,18 @@ def _with_schedules(part: Any, change: Callable[[Schedule], float | Schedule]) -
     return tuple(_with_schedules(item, change) for item in part) if isinstance(part, tuple) else part
 
 
-def _stretches(stage: ResolvedStage, step: int, trajectory: Trajectory) -> dict[str, float]:
-    """The box's lengths at a step of this stage, over those from which its strains count."""
+def _stretches(stage: ResolvedStage, index: int, trajectory: Trajectory) -> dict[str, float]:
+    """The box's lengths at a frame of this stage, over those from which its strains count."""
     if (strains := stage.deformation) is None or strains.probe:
         return {}
     found = {}
-    for name in ("xx", "yy", "zz"):
+    for axis, name in enumerate(("xx", "yy", "zz")):
         if rows := trajectory.observables.get(f"strain_{name}"):
-            own = (stage.first_step < rows.steps) & (rows.steps <= max(step, stage.first_step + stage.steps))
-            strain = np.interp(step, rows.steps[own], rows.values[own]) if own.any() else 0.0
-            found[name] = math.exp(strain) if strains.is_true_strain else 1 + float(strain)
+            # The frame may have no row. The end of its block has both.
+            later = index + int(np.isin(trajectory.steps[index:], rows.steps).argmax())
+            strain = float(np.interp(trajectory.steps[later], rows.steps, rows.values))
+            here, there = (float(trajectory[k].box.matrix[axis, axis]) for k in (index, later))
+            found[name] = here / there * (math.exp(strain) if strains.is_true_strain else 1 + strain)
     return found
 
 

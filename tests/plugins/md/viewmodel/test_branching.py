@@ -124,6 +124,17 @@ def test_a_branch_takes_the_box_the_same_way(stages, device, tmp_path):
             np.testing.assert_allclose(boxes, wanted, atol=2e-5)
 
 
+def test_the_strain_so_far_is_exact_at_a_frame_that_has_no_row(device):
+    stages = [{"strain": {"xx": 0.2}}, {"strain_rate": {"xx": {"start": 0.0, "end": 2.0}}}]
+    settings = liquid(stage=stages, save={"every": 2, "scalars_every": 10})
+    simulation = Simulation.from_settings(settings, device=device, output="memory")
+    simulation.run()
+    with simulation.trajectory() as run:
+        early, late = (branch_at(settings, run, index).stage[0] for index in (1, 27))
+    assert early.strain["xx"] == pytest.approx(1.2 / 1.01 - 1, rel=1e-5)
+    assert late.strain_rate["xx"].end == pytest.approx(2 / (1.2 + (14 * DT) ** 2 / 0.16), rel=1e-5)
+
+
 def test_a_quasistatic_strain_that_is_over_does_not_come_again():
     shear = {"integrator": {"kind": "fire", "dt": DT}, "strain": {"xy": 0.04}, "steps_per_timeblock": 10}
     settings, file = liquid(stage=[shear, {"name": "warm", "initial_temperature": 1.0}]), Recorded()
