@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QResizeEvent, Qt
 from PySide6.QtWidgets import QFrame, QScrollArea, QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
 
@@ -16,6 +17,7 @@ from femtolab.plugins.md.viewmodel.scalar_curves import labelled
 
 _MOST_ROWS = 200
 _MOST_CURVES = 12
+_PATIENCE_MS = 1500
 #: Notes are worded for scripts. These patterns turn them to the window's words.
 _IN_THE_WINDOW = {
     r"^'[\w-]+' needs (\w+), which .+ does not have": r"This needs \1, which was not recorded",
@@ -41,6 +43,9 @@ class ResultView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.result: Result | None = None
+        #: For how long an earlier run's curves wait for the next result, which may never come.
+        self.patience = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
+        self.patience.timeout.connect(self._give_up_waiting)
         self.plot_box = ComboBox()
         self.plot_box.activated.connect(self._draw)
         self.plot = NotedPlot("", "")
@@ -71,9 +76,12 @@ class ResultView(QWidget):
 
     def show_outcome(self, outcome: Result | str) -> None:
         """A result, or the reason why there is none."""
+        self.setEnabled(outcome is not CATCHING_UP)  # old curves must not be pinned under the new name
         if outcome is CATCHING_UP:  # making the curves again would hold the window as the run begins
             self.result = None
+            self.patience.start()
             return
+        self.patience.stop()
         if isinstance(outcome, Result) and not (outcome.samples and len(outcome.columns[0].values)):
             outcome = "Waiting for more data"
         self.result = outcome if isinstance(outcome, Result) else None
@@ -88,6 +96,9 @@ class ResultView(QWidget):
         self._reason = _for_the_window(outcome) if isinstance(outcome, str) else ""
         self._summarise()
         self._draw()
+
+    def _give_up_waiting(self) -> None:
+        self.show_outcome("")
 
     def _summarise(self) -> None:
         lines, taken = [], ""

@@ -195,6 +195,7 @@ def test_quitting_finishes_a_short_block_and_asks_about_a_long_one(user, monkeyp
 
 def test_the_analysis_keeps_its_curves_through_a_run_and_the_marks_follow_the_axis(user):
     view, plot = user.md.analysis.view, user.md.plots["Temperature"]
+    view.patience.setInterval(10**8)
     user.shrink(blocks=3, steps=32)
     user.until(lambda: view.result and not user.md.analysis.single.busy)
     [curve], lattice = view.plot.curves.values(), view.result
@@ -211,3 +212,19 @@ def test_the_analysis_keeps_its_curves_through_a_run_and_the_marks_follow_the_ax
     box.setXRange(0.076, 0.176, padding=0)
     user.until(lambda: mark.strip.x() == pytest.approx(box.width() / 5, abs=1))
     assert mark.line.line().length() == box.height() and "0.5" in mark.strip.toolTip()
+
+
+def test_an_earlier_plot_cannot_be_pinned_or_stay_as_a_new_runs(user, monkeypatch):
+    view = user.md.analysis.view
+    user.shrink()
+    user.until(lambda: view.result)
+    with monkeypatch.context() as patch:
+        patch.setattr(user.md.model.analyses, "analyse_frame", lambda _: None)  # as with no picture
+        view.patience.setInterval(10**8)
+        user.press("Run")
+        user.finish_job()
+        assert view.plot.curves and not view.plot.isEnabled()  # so it has no menu and no pin
+        view.patience.start(0)
+        user.until(lambda: not view.plot.curves)
+    user.until(lambda: view.result)
+    assert view.plot.curves and view.plot.isEnabled()
