@@ -152,8 +152,10 @@ def _stretches(stage: ResolvedStage, index: int, trajectory: Trajectory) -> dict
             # The frame may have no row. The end of its block has both.
             later = index + int(np.isin(trajectory.steps[index:], rows.steps).argmax())
             strain = float(np.interp(trajectory.steps[later], rows.steps, rows.values))
-            here, there = (float(trajectory[k].box.matrix[axis, axis]) for k in (index, later))
-            found[name] = here / there * (math.exp(strain) if strains.is_true_strain else 1 + strain)
+            here, there = trajectory[index].box, trajectory[later].box
+            assert here is not None and there is not None
+            ratio = float(here.matrix[axis, axis]) / float(there.matrix[axis, axis])
+            found[name] = ratio * (math.exp(strain) if strains.is_true_strain else 1 + strain)
     return found
 
 
