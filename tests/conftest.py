@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from femtolab.jobs import is_any_thread_working
 
 pytest_plugins = ["tests.skips"]
 
+# A shell makes what it starts in the background ignore Ctrl-C, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ["FEMTOLAB_DEVICE"] = os.environ.get("FEMTOLAB_TEST_DEVICE", "")
 os.environ["FEMTOLAB_DEVICE_CHECK"] = "off"  # each test has a new home, where it would run again
