@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from importlib.util import find_spec
 
 import pytest
@@ -52,15 +53,23 @@ def dask(tmp_path_factory):
 
 
 @pytest.mark.thorough
-def test_each_worker_runs_its_points_together_and_can_be_watched(dask, tmp_path, device):
+def test_each_worker_runs_its_points_together(dask, tmp_path, device):
     settings = read(tmp_path, "seed = [1, 2, 3, 4, 5, 6]", RUN.replace("timeblocks = 4", "timeblocks = 12"))
-    seen = list(md.sweep_points(settings, scheduler=dask.address, watch=lambda: 0))
+    seen = list(md.sweep_points(settings, scheduler=dask.address))
     running = [[point.device for point in each.points if point.status == "running"] for each in seen]
     assert any(len(devices) > len(set(devices)) for devices in running)
     assert len({point.device for point in seen[-1].points}) > 1
-    assert any(each.points[0].snapshot for each in seen)
     (here,) = md.run_sweep(settings.replace(grid={"seed": [6]}), device=device).points
     assert seen[-1].points[5].means == pytest.approx(here.means, rel=1e-9)
+
+
+@pytest.mark.thorough
+def test_a_point_on_a_worker_can_be_watched(dask, tmp_path):
+    """A short one could end before its worker has heard of the watch."""
+    settings = read(tmp_path, "seed = [1, 2, 3, 4]", RUN.replace("timeblocks = 4", "timeblocks = 10000"))
+    with closing(md.sweep_points(settings, scheduler=dask.address, watch=lambda: 0)) as job:
+        watched, *others = next(each.points for each in job if each.points[0].snapshot)
+    assert len(watched.snapshot) == 256 and not any(point.snapshot for point in others)
 
 
 @pytest.mark.thorough
