@@ -9,7 +9,6 @@ from femtolab.compute import Device
 from femtolab.jobs import Progress
 from femtolab.plugins.spectra.absorbers import amounts_of
 from femtolab.plugins.spectra.completeness import judge_lists
-from femtolab.plugins.spectra.constants import number_density
 from femtolab.plugins.spectra.engine.absorber import Absorber
 from femtolab.plugins.spectra.engine.batch import Arrival
 from femtolab.plugins.spectra.engine.conditions import Column, Conditions
@@ -63,9 +62,7 @@ class Draft:
         #: What turns the window of its only cross-section into its absorption coefficient; else 0.
         self.weight = 0.0
         if len(self.keys) == 1 and not self.amounts and sampling.stride == 1:
-            path, (gas,) = calculation.path_length, calculation.gases
-            density = number_density(calculation.temperature, calculation.pressure)
-            self.weight = 1 / path * (gas.mole_fraction * density * path)  # rounded as `Spectrum` does
+            self.weight = 1 / calculation.path_length * columns_of(calculation)[0][0]
 
     def depth(self, sections: Mapping[_Key, CrossSection], value: Callable[[CrossSection], float]) -> float:
         """The optical depth, if each section had one value throughout."""
