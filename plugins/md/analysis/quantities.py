@@ -135,13 +135,13 @@ class ParticleValues:
         return self._known[name]
 
     def has(self, name: str) -> bool:
-        return name.lower() in map(str.lower, self._names)
+        return name.lower() in map(str.lower, self._sources)
 
     def spelt(self, name: str) -> str:
         """A quantity's own name, from one in any letter case."""
-        same = [name] if name in self._names else [n for n in self._names if n.lower() == name.lower()]
+        same = [name] if name in self._sources else [n for n in self._sources if n.lower() == name.lower()]
         if not same:
-            raise InputError(f"This frame has no '{name}'. {suggestion(name, self._names)}")
+            raise InputError(f"This frame has no '{name}'. {suggestion(name, self._sources)}")
         return same[0]
 
     def where(self, condition: str) -> Mask:
@@ -153,7 +153,7 @@ class ParticleValues:
             if "structure" in computed_quantities(self.frame):
                 labels["structure"] = STRUCTURES
             self._masks[condition] = evaluate(
-                condition, len(self.frame), self._names, self.__getitem__, labels
+                condition, len(self.frame), self._sources, self.__getitem__, labels
             )
         return self._masks[condition]
 
@@ -254,10 +254,6 @@ class ParticleValues:
     @cached_property
     def _wrapped(self) -> Reals:
         return wrapped_positions(self.frame)
-
-    @cached_property
-    def _names(self) -> list[str]:
-        return list(self._sources)
 
     @cached_property
     def _sources(self) -> Mapping[str, "_Source"]:
